@@ -1,5 +1,6 @@
 //! HTTP to one endpoint of an upstream.
 
+mod connection;
 mod download;
 mod pool;
 mod reader;

@@ -6,16 +6,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::connection::Connection;
 use super::{Download, root_cause};
-use crate::call::{Body, BoxError, Kind, MAX_BUFFER, Socket};
+use crate::call::{Body, BoxError, Kind, Socket};
 use crate::config::Timeouts;
 
 /// Lets the kernel notice a peer that vanished in the middle of a quiet stream.
@@ -26,18 +24,20 @@ pub struct Pool {
     tls: Option<(TlsConnector, ServerName<'static>)>,
     timeouts: Timeouts,
     /// Oldest first.
-    idle: Mutex<Vec<(SendRequest<Body>, Instant)>>,
+    idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
 /// A connection that goes back to its pool once its response has been read.
 pub struct Borrowed {
     pool: Arc<Pool>,
-    sender: SendRequest<Body>,
+    pub connection: Connection,
 }
 
 impl Borrowed {
-    pub fn give_back(self) {
-        self.pool.idle.lock().push((self.sender, Instant::now()));
+    pub fn give_back(mut self) {
+        if self.connection.is_ready() {
+            self.pool.idle.lock().push((self.connection, Instant::now()));
+        }
     }
 }
 
@@ -51,12 +51,12 @@ impl Pool {
         mut request: http::Request<Body>,
     ) -> Result<http::Response<Download>, (Kind, String)> {
         loop {
-            let (mut sender, is_reused) = match self.take() {
-                Some(sender) => (sender, true),
+            let (mut connection, is_reused) = match self.take() {
+                Some(connection) => (connection, true),
                 None => (Box::pin(self.connect()).await.map_err(|cause| (Kind::Unreachable, cause))?, false),
             };
-            let mut error = match sender.try_send_request(request).await {
-                Ok(response) => return Ok(Download::wrap(response, Borrowed { pool: self.clone(), sender })),
+            let mut error = match connection.send(request).await {
+                Ok(response) => return Ok(Download::wrap(response, Borrowed { pool: self.clone(), connection })),
                 Err(error) => error,
             };
             match error.take_message() {
@@ -69,17 +69,20 @@ impl Pool {
         }
     }
 
-    fn take(&self) -> Option<SendRequest<Body>> {
-        let mut idle = self.idle.lock();
-        let (sender, since) = idle.iter().rposition(|(sender, _)| sender.is_ready()).map(|at| idle.remove(at))?;
-        (since.elapsed() < self.timeouts.keep_alive.0).then_some(sender)
+    fn take(&self) -> Option<Connection> {
+        let is_fresh = |(_, since): &mut (_, Instant)| since.elapsed() < self.timeouts.keep_alive.0;
+        self.idle.lock().pop_if(is_fresh).map(|(connection, _)| connection)
     }
 
     pub fn prune(&self) {
-        self.idle.lock().retain(|(sender, since)| !sender.is_closed() && since.elapsed() < self.timeouts.keep_alive.0);
+        let is_spent = |(connection, since): &mut (Connection, Instant)| {
+            since.elapsed() >= self.timeouts.keep_alive.0 || !connection.is_open()
+        };
+        let spent: Vec<_> = self.idle.lock().extract_if(.., is_spent).collect();
+        spent.into_iter().for_each(|(connection, _)| connection.close());
     }
 
-    async fn connect(&self) -> Result<SendRequest<Body>, String> {
+    async fn connect(&self) -> Result<Connection, String> {
         self.prune();
         let connect = async {
             let tcp = TcpStream::connect(&self.address).await?;
@@ -87,10 +90,10 @@ impl Pool {
             rustix::net::sockopt::set_socket_keepalive(&tcp, true)?;
             rustix::net::sockopt::set_tcp_keepidle(&tcp, TCP_KEEPALIVE)?;
             let tcp = Socket { tcp, observer: () };
-            match &self.tls {
-                Some((connector, name)) => handshake(connector.connect(name.clone(), tcp).await?).await,
-                None => handshake(tcp).await,
-            }
+            Ok::<_, BoxError>(match &self.tls {
+                Some((connector, name)) => Connection::over(connector.connect(name.clone(), tcp).await?).await?,
+                None => Connection::over(tcp).await?,
+            })
         };
         match tokio::time::timeout(self.timeouts.connect.0, connect).await {
             Ok(connected) => connected.map_err(|error| format!("is unreachable: {}", root_cause(&*error))),
@@ -99,10 +102,4 @@ impl Pool {
             }
         }
     }
-}
-
-async fn handshake(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<SendRequest<Body>, BoxError> {
-    let (sender, connection) = http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(TokioIo::new(io)).await?;
-    tokio::spawn(connection);
-    Ok(sender)
 }
