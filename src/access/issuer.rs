@@ -5,6 +5,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::ArcSwap;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use serde_json::Value;
@@ -73,7 +75,8 @@ impl Issuer {
     }
 
     pub async fn verify(&self, token: &[u8]) -> Result<Caller, Refusal> {
-        let header = jsonwebtoken::decode_header(token).map_err(|_| Refusal::Token("its header is invalid"))?;
+        let header = jsonwebtoken::decode_header(token)
+            .map_err(|_| Refusal::Token("its header is invalid or names an unsupported algorithm"))?;
         if header.alg.family() == AlgorithmFamily::Hmac {
             return Err(Refusal::Token("it is not signed with a public-key algorithm"));
         }
@@ -213,13 +216,24 @@ fn signing_keys(set: &Value) -> Result<Vec<Key>, String> {
             && jwk.get("key_ops").is_none_or(|operations| strings(operations).any(|operation| operation == "verify"))
     };
     let read = |jwk: &Value| {
-        Some(Key {
-            decoding: DecodingKey::from_jwk(&serde_json::from_value(jwk.clone()).ok()?).ok()?,
-            jwk: jwk.clone(),
-        })
+        let decoding =
+            serde_json::from_value(with_plain_modulus(jwk)).ok().and_then(|jwk| DecodingKey::from_jwk(&jwk).ok());
+        if decoding.is_none() {
+            tracing::warn!(kid = jwk["kid"].as_str(), "a signing key is invalid or of an unsupported kind");
+        }
+        Some(Key { decoding: decoding?, jwk: jwk.clone() })
     };
     let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter(signs).filter_map(read).collect();
     if keys.is_empty() { Err("the key set holds no public signing key".into()) } else { Ok(keys) }
+}
+
+/// Some providers pad an RSA modulus, or keep the zero byte that marks it as positive.
+fn with_plain_modulus(jwk: &Value) -> Value {
+    let mut jwk = jwk.clone();
+    if let Some(bytes) = jwk["n"].as_str().and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()) {
+        jwk["n"] = URL_SAFE_NO_PAD.encode(bytes.strip_prefix(&[0]).unwrap_or(&bytes)).into();
+    }
+    jwk
 }
 
 /// A claim of that very name, as Auth0's are with their dots, or else one nested by the dots.

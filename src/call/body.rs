@@ -11,7 +11,8 @@ use crate::protocol::Rope;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 pub enum Body {
-    Ready(Rope),
+    Whole(Bytes),
+    Rope(Box<Rope>),
     Stream(Pin<Box<dyn hyper::body::Body<Data = Bytes, Error = BoxError> + Send>>),
 }
 
@@ -23,19 +24,19 @@ impl Body {
 
 impl Default for Body {
     fn default() -> Self {
-        Self::Ready(Rope::new())
+        Self::Whole(Bytes::new())
     }
 }
 
 impl From<Rope> for Body {
     fn from(rope: Rope) -> Self {
-        Self::Ready(rope)
+        if rope.is_one_piece() { Self::Whole(rope.into_bytes()) } else { Self::Rope(Box::new(rope)) }
     }
 }
 
 impl From<String> for Body {
     fn from(text: String) -> Self {
-        Self::Ready(Bytes::from(text).into())
+        Self::Whole(text.into())
     }
 }
 
@@ -45,21 +46,24 @@ impl hyper::body::Body for Body {
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match self.get_mut() {
-            Self::Ready(rope) => Poll::Ready(rope.next().map(|chunk| Ok(Frame::data(chunk)))),
+            Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Rope(rope) => Poll::Ready(rope.next().map(|chunk| Ok(Frame::data(chunk)))),
             Self::Stream(body) => body.as_mut().poll_frame(context),
         }
     }
 
     fn is_end_stream(&self) -> bool {
         match self {
-            Self::Ready(rope) => rope.is_empty(),
+            Self::Whole(bytes) => bytes.is_empty(),
+            Self::Rope(rope) => rope.is_empty(),
             Self::Stream(body) => body.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Ready(rope) => SizeHint::with_exact(rope.len() as u64),
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Rope(rope) => SizeHint::with_exact(rope.len() as u64),
             Self::Stream(body) => body.size_hint(),
         }
     }

@@ -61,6 +61,10 @@ impl Failure {
         Self::new(Kind::Http(status), status.into(), message)
     }
 
+    pub fn too_large(limit: usize) -> Self {
+        Self::http(413, format!("The request is larger than {limit} bytes (`caps.request_bytes`)"))
+    }
+
     pub fn malformed(error: RpcError) -> Self {
         Self { kind: Kind::Malformed, error: Box::new(error) }
     }
@@ -99,6 +103,10 @@ impl Failure {
         )
     }
 
+    pub fn broken(message: impl Into<String>) -> Self {
+        Self::new(Kind::Broken, code::INTERNAL, message)
+    }
+
     pub fn cancelled() -> Self {
         Self::new(Kind::Cancelled, code::INTERNAL, "The request was cancelled")
     }
@@ -106,6 +114,11 @@ impl Failure {
     /// `cause` continues the sentence "Upstream `name` …".
     pub fn of_upstream(kind: Kind, upstream: &str, cause: impl fmt::Display) -> Self {
         Self::new(kind, code::INTERNAL, format!("Upstream `{upstream}` {cause}"))
+    }
+
+    /// Whether the request was refused unrun because its headers and its body disagree.
+    pub fn is_header_mismatch(&self) -> bool {
+        self.kind == Kind::Malformed && self.code() == code::HEADER_MISMATCH
     }
 
     pub fn code(&self) -> i64 {

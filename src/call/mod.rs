@@ -7,6 +7,7 @@ mod random;
 mod share;
 mod sink;
 mod socket;
+mod unread;
 mod upload;
 
 use std::sync::Arc;
@@ -18,8 +19,9 @@ pub use caller::{Caller, SessionId};
 pub use failure::{Failure, Kind};
 pub use random::{random_bytes, random_id};
 pub use share::{Holdings, Resource};
-pub use sink::{Sink, SinkReader};
+pub use sink::{Outgoing, Sink, SinkReader};
 pub use socket::{MAX_BUFFER, Observer, Socket};
+pub use unread::Unread;
 pub use upload::Upload;
 
 use crate::protocol::{Object, Request};

@@ -6,17 +6,19 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
-use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use bytes::Bytes;
+use hyper::body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::time::Sleep;
 
-use super::{BoxError, Failure};
+use super::{BoxError, Failure, Unread};
 use crate::protocol::splice::Splice;
-use crate::protocol::{Json, Rope, scanner};
+use crate::protocol::{Json, Pieces, Rope, scanner};
 
 /// How much of a streamed body is kept, to find its id or to send it again.
 const HELD: usize = 256 * 1024;
+/// The same for a body that is known to be longer. Its id is before its arguments, or out of reach after them.
+const HELD_OF_LONG: usize = 4 * 1024;
 /// How long a client may leave a body unfinished without sending more.
 const STALL: Duration = Duration::from_secs(30);
 /// Bytes a second that a body must average after that much time.
@@ -28,12 +30,12 @@ const ID_WAIT: Duration = Duration::from_secs(2);
 pub struct Upload(Arc<Mutex<State>>);
 
 struct State {
-    source: Option<Incoming>,
+    source: Unread,
     length: Option<u64>,
     limit: usize,
     received: usize,
-    /// The start of the body: all that was received, up to the chunk that reaches `HELD`.
-    held: Held,
+    /// The start of the body: all that was received, up to `Self::most_held`.
+    held: Pieces,
     stall: Option<(Pin<Box<Sleep>>, Instant)>,
     /// How long the client has been waited for so far.
     waited: Duration,
@@ -42,41 +44,29 @@ struct State {
     reader: u32,
 }
 
-/// Most bodies arrive in one chunk, which is then held without a copy.
-#[derive(Default)]
-struct Held {
-    first: Bytes,
-    rest: BytesMut,
-}
-
-impl Held {
-    fn len(&self) -> usize {
-        self.first.len() + self.rest.len()
-    }
-
-    fn joined(&self) -> Bytes {
-        if self.rest.is_empty() { self.first.clone() } else { [&self.first[..], &self.rest].concat().into() }
-    }
-}
-
 impl State {
+    fn most_held(&self) -> usize {
+        let is_long = self.length.is_some_and(|length| length > HELD as u64);
+        self.held.len().max(if is_long { HELD_OF_LONG } else { HELD })
+    }
+
     fn poll_chunk(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, Failure>> {
         if let Some(fault) = &self.fault {
             return Poll::Ready(Err(fault.clone()));
         }
         let chunk = ready!(self.poll_source(context)).inspect_err(|fault| self.fault = Some(fault.clone()))?;
-        if let Some(chunk) = chunk.as_ref().filter(|_| self.held.len() < HELD) {
-            if self.held.first.is_empty() {
-                self.held.first = chunk.clone();
-            } else {
-                self.held.rest.extend_from_slice(chunk);
+        if let Some(chunk) = &chunk {
+            match self.most_held() - self.held.len() {
+                room if chunk.len() <= room => self.held.push(chunk.clone()),
+                // Copied, so that it does not keep a large buffer alive.
+                room => self.held.push(Bytes::copy_from_slice(&chunk[..room])),
             }
         }
         Poll::Ready(Ok(chunk))
     }
 
     fn poll_source(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, Failure>> {
-        while let Some(source) = &mut self.source {
+        while let Some(source) = &mut self.source.body {
             let Poll::Ready(frame) = Pin::new(&mut *source).poll_frame(context) else {
                 let allowance =
                     (STALL + Duration::from_secs((self.received / SLOWEST) as u64)).saturating_sub(self.waited);
@@ -88,13 +78,13 @@ impl State {
             };
             self.waited += self.stall.take().map(|(_, since)| since.elapsed()).unwrap_or_default();
             if frame.is_none() || source.is_end_stream() {
-                self.source = None;
+                self.source.body = None;
             }
             let frame = frame.transpose().map_err(|_| Failure::http(400, "The request body was cut short"))?;
             if let Some(Ok(chunk)) = frame.map(Frame::into_data) {
                 self.received += chunk.len();
                 return Poll::Ready(if self.received > self.limit {
-                    Err(too_large(self.limit))
+                    Err(Failure::too_large(self.limit))
                 } else {
                     Ok(Some(chunk))
                 });
@@ -104,25 +94,22 @@ impl State {
     }
 }
 
-fn too_large(limit: usize) -> Failure {
-    Failure::http(413, format!("The request body is larger than {limit} bytes (`caps.request_bytes`)"))
-}
-
 impl Upload {
-    pub fn new(source: Incoming, limit: usize) -> Result<Self, Failure> {
-        let length = source.size_hint().exact();
+    pub fn new(source: Unread, limit: usize) -> Result<Self, Failure> {
+        let length = source.body.as_ref().and_then(|body| body.size_hint().exact());
         if length.is_some_and(|length| length > limit as u64) {
-            return Err(too_large(limit));
+            return Err(Failure::too_large(limit));
         }
-        Ok(Self::of(Some(source), length, limit, Bytes::new()))
+        Ok(Self::of(source, length, limit, Bytes::new()))
     }
 
     pub fn whole(body: Bytes) -> Self {
-        Self::of(None, Some(body.len() as u64), body.len(), body)
+        Self::of(Unread::default(), Some(body.len() as u64), body.len(), body)
     }
 
-    fn of(source: Option<Incoming>, length: Option<u64>, limit: usize, first: Bytes) -> Self {
-        let (received, held) = (first.len(), Held { first, rest: BytesMut::new() });
+    fn of(source: Unread, length: Option<u64>, limit: usize, first: Bytes) -> Self {
+        let (received, mut held) = (first.len(), Pieces::default());
+        held.push(first);
         Self(Arc::new(Mutex::new(State {
             source,
             length,
@@ -159,7 +146,7 @@ impl Upload {
         UploadBody {
             upload: self.clone(),
             reader: state.reader,
-            replay: state.held.joined(),
+            replay: state.held.clone().take(),
             length: state.length.map(|length| length + growth),
             splice,
             out: Rope::new(),
@@ -175,22 +162,17 @@ impl Upload {
             if state.received != state.held.len() {
                 return Err(Failure::http(503, "The upstream changed while the body was being sent: try again"));
             }
-            Rope::from(state.held.joined())
+            state.held.clone()
         };
         let mut reserved = HELD;
         while let Some(chunk) = self.next_chunk().await? {
-            // Small later chunks are copied, so that a trickle does not pin a buffer each.
-            if whole.is_empty() {
-                whole.push(chunk)
-            } else {
-                whole.share(&chunk)
-            }
+            whole.push(chunk);
             while reserved < self.received() {
                 reserve(HELD)?;
                 reserved += HELD;
             }
         }
-        Ok(whole.into_bytes())
+        Ok(whole.take())
     }
 
     async fn next_chunk(&self) -> Result<Option<Bytes>, Failure> {
@@ -200,14 +182,17 @@ impl Upload {
     /// Finds the request's id for an error reply. SDKs write it last, so this may read on.
     pub async fn id(&self) -> Option<Json> {
         self.0.lock().reader += 1;
-        let read_on =
-            async { while self.received() < HELD && self.next_chunk().await.is_ok_and(|chunk| chunk.is_some()) {} };
+        let has_room = || {
+            let state = self.0.lock();
+            state.received < state.most_held()
+        };
+        let read_on = async { while has_room() && self.next_chunk().await.is_ok_and(|chunk| chunk.is_some()) {} };
         let _ = tokio::time::timeout(ID_WAIT, read_on).await;
         self.id_so_far()
     }
 
     pub fn id_so_far(&self) -> Option<Json> {
-        scanner::find_id(&self.0.lock().held.joined())
+        scanner::find_id(&self.0.lock().held.clone().take())
     }
 }
 
@@ -232,7 +217,7 @@ impl UploadBody {
             replay if replay.is_empty() => ready!(state.poll_chunk(context))?.unwrap_or_default(),
             replay => replay,
         };
-        self.ended = state.source.is_none();
+        self.ended = state.source.body.is_none();
         let Some(splice) = &mut self.splice else {
             self.out.push(chunk);
             return Poll::Ready(Ok(()));

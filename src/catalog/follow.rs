@@ -62,7 +62,7 @@ impl Source {
             Request::own(Method::Listen, Object::new().with("notifications", filter), capabilities::EVERYTHING);
         let mut backoff = Backoff::up_to(Duration::from_secs(60));
         loop {
-            let ((sink, messages), began) = (Sink::channel(), Instant::now());
+            let (sink, messages) = Sink::channel();
             let call = Call::new(origin.clone(), request.clone(), sink);
             let react = |message| {
                 let Message::Notification(heard) = message else { return None };
@@ -77,10 +77,7 @@ impl Source {
                 None
             };
             let _ = messages.forward(&Sink::default(), self.upstream.call(&call, None), react).await;
-            if began.elapsed() > Duration::from_secs(5) {
-                backoff.reset();
-            }
-            tokio::time::sleep(backoff.step()).await;
+            backoff.wait().await;
         }
     }
 }

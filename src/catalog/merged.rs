@@ -3,21 +3,37 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::Item;
 use super::search::Index;
-use crate::call::Failure;
-use crate::fleet::digest;
 use crate::protocol::{Json, ListKind};
+
+/// Items that follow each other in the list. One upstream's run is used again when another upstream changes.
+pub struct Run {
+    items: Vec<Arc<Item>>,
+    bytes: usize,
+    /// The serial of the part that it was made from, if it is all that is shown of that part.
+    serial: Option<u64>,
+}
+
+impl Run {
+    /// `items` must be sorted by name.
+    pub fn new(serial: Option<u64>, items: Vec<Arc<Item>>) -> Arc<Self> {
+        Arc::new(Self { bytes: items.iter().map(|item| item.definition.text().len()).sum(), items, serial })
+    }
+
+    fn first(&self) -> Option<&str> {
+        self.items.first().map(|item| &*item.name)
+    }
+}
 
 pub struct Merged {
     pub kind: ListKind,
-    /// Sorted by name. Each name is there once.
-    pub items: Vec<Arc<Item>>,
+    /// In order, each with its position in the list. Each name is there once.
+    runs: Vec<(usize, Arc<Run>)>,
+    length: usize,
     /// The serials of the parts that this was made from.
     pub serials: Vec<u64>,
     pages: Mutex<HashMap<(usize, bool), Json>>,
@@ -27,9 +43,51 @@ pub struct Merged {
 }
 
 impl Merged {
-    pub fn new(kind: ListKind, serials: Vec<u64>, mut items: Vec<Arc<Item>>) -> Self {
-        items.sort_by(|one, other| one.name.cmp(&other.name));
-        Self { kind, items, serials, pages: Mutex::default(), index: OnceCell::new(), listed: OnceLock::new() }
+    /// No `loose` item, and no run, may fall within a run.
+    pub fn new(kind: ListKind, serials: Vec<u64>, mut whole: Vec<Arc<Run>>, mut loose: Vec<Arc<Item>>) -> Self {
+        whole.sort_by(|one, other| one.first().cmp(&other.first()));
+        loose.sort_by(|one, other| one.name.cmp(&other.name));
+        let (mut runs, mut length, mut loose) = (Vec::new(), 0, &loose[..]);
+        let mut add = |run: Arc<Run>| {
+            length += run.items.len();
+            runs.push((length - run.items.len(), run));
+        };
+        for run in whole {
+            let before;
+            (before, loose) = loose.split_at(loose.partition_point(|item| Some(&*item.name) < run.first()));
+            (!before.is_empty()).then(|| Run::new(None, before.into())).into_iter().chain([run]).for_each(&mut add);
+        }
+        (!loose.is_empty()).then(|| Run::new(None, loose.into())).into_iter().for_each(add);
+        Self { kind, runs, length, serials, pages: Mutex::default(), index: OnceCell::new(), listed: OnceLock::new() }
+    }
+
+    /// The runs that can be used again, by the serials of their parts.
+    pub fn whole_runs(&self) -> HashMap<u64, Arc<Run>> {
+        self.runs.iter().filter_map(|(_, run)| Some((run.serial?, run.clone()))).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    /// The size of the definitions.
+    pub fn bytes(&self) -> usize {
+        self.runs.iter().map(|(_, run)| run.bytes).sum()
+    }
+
+    /// Sorted by name.
+    pub fn items(&self) -> impl Iterator<Item = &Arc<Item>> {
+        self.items_from(0)
+    }
+
+    fn items_from(&self, position: usize) -> impl Iterator<Item = &Arc<Item>> {
+        let runs = &self.runs[self.runs.partition_point(|(start, run)| start + run.items.len() <= position)..];
+        runs.iter().flat_map(move |(start, run)| &run.items[position.saturating_sub(*start)..])
+    }
+
+    fn position_after(&self, name: &str) -> usize {
+        let begun = &self.runs[..self.runs.partition_point(|(_, run)| run.first() <= Some(name))];
+        begun.last().map_or(0, |(start, run)| start + run.items.partition_point(|item| *item.name <= *name))
     }
 
     /// The items that best match `query`, best first.
@@ -37,21 +95,19 @@ impl Merged {
         let build = async || {
             let merged = self.clone();
             // The first index of a large catalog takes long enough to delay other requests.
-            tokio::task::spawn_blocking(move || Index::new(merged.items.iter().map(|item| item.terms()))).await.ok()
+            tokio::task::spawn_blocking(move || Index::new(merged.items().map(|item| item.terms()))).await.ok()
         };
         let found = self.index.get_or_init(build).await.iter().flat_map(|index| index.search(query, limit));
-        found.filter_map(|position| self.items.get(position)).map(|item| &**item).collect()
+        found.filter_map(|position| self.items_from(position).next()).map(|item| &**item).collect()
     }
 
     /// The items that follow the name `after`, and the last of them if more follow.
     pub fn page(&self, after: Option<&str>, size: usize, is_session_era: bool) -> (Json, Option<&str>) {
-        let start = after.map_or(0, |after| self.items.partition_point(|item| *item.name <= *after));
-        let (items, rest) = self.items[start..].split_at(size.min(self.items.len() - start));
+        let start = after.map_or(0, |after| self.position_after(after));
         let join = || {
+            let items = self.items_from(start).take(size);
             Json::list(
-                items
-                    .iter()
-                    .map(|item| if is_session_era { item.session_definition(self.kind) } else { &item.definition }),
+                items.map(|item| if is_session_era { item.session_definition(self.kind) } else { &item.definition }),
             )
         };
         // Other starts come only from cursors made before a change, and are not worth keeping.
@@ -60,31 +116,7 @@ impl Merged {
         } else {
             join()
         };
-        (page, items.last().filter(|_| !rest.is_empty()).map(|item| &*item.name))
-    }
-}
-
-/// Names a place by key, so it works on any replica and across changes.
-#[derive(Debug, PartialEq)]
-pub struct Cursor {
-    pub after: String,
-    /// All pages of one listing share a scope.
-    pub is_public: bool,
-}
-
-impl Cursor {
-    pub fn encode(&self, kind: ListKind) -> String {
-        let body = URL_SAFE_NO_PAD.encode(format!("{}{}", u8::from(self.is_public), self.after));
-        format!("{}{body}", &digest(&[kind.member().as_bytes(), body.as_bytes()])[..6])
-    }
-
-    pub fn decode(text: &Json, kind: ListKind) -> Result<Self, Failure> {
-        let read = || {
-            let text = text.string()?;
-            let body = String::from_utf8(URL_SAFE_NO_PAD.decode(text.get(6..)?).ok()?).ok()?;
-            Some(Self { after: body.get(1..)?.into(), is_public: body.starts_with('1') })
-                .filter(|cursor| cursor.encode(kind) == *text)
-        };
-        read().ok_or_else(|| Failure::invalid("The cursor is not one that this list gave out"))
+        let last = (self.length - start > size).then(|| self.items_from(start + size - 1).next());
+        (page, last.flatten().map(|item| &*item.name))
     }
 }

@@ -175,6 +175,15 @@ impl Source {
         }
     }
 
+    /// A client that is told that its headers are wrong lists again, and must then find the schema that says why.
+    pub async fn recheck_after(self: &Arc<Self>, failure: &Failure, origin: &Origin) {
+        if failure.is_header_mismatch()
+            && let Some(flight) = self.fetch(&self.lists(origin), ListKind::Tools, origin, true)
+        {
+            flight.wait_briefly().await;
+        }
+    }
+
     pub fn fetch(
         self: &Arc<Self>,
         lists: &Arc<Lists>,

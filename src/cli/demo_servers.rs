@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::call::{Body, Failure, Reply, Sink, Upload};
+use crate::call::{Body, Failure, Reply, Sink, Unread, Upload};
 use crate::front::{Answer, Served, Work, plain_response, validate};
 use crate::protocol::envelope::Payload;
 use crate::protocol::{Json, Message, Method, Notification, Request, Response, RpcError, Version, code, meta, method};
@@ -38,13 +38,17 @@ pub async fn serve(listener: TcpListener) {
 
 fn answer(id: Option<Json>, reply: Reply) -> Answer {
     let failure = reply.as_ref().err().cloned();
-    Answer { body: Response { id, outcome: reply.map_err(|failure| *failure.error) }.encode(), failure }
+    Answer {
+        body: Response { id, outcome: reply.map_err(|failure| *failure.error) }.encode(),
+        failure,
+        is_ending: false,
+    }
 }
 
 async fn handle(request: http::Request<Incoming>) -> http::Response<Body> {
     let (parts, body) = request.into_parts();
     let read = async {
-        match Payload::parse(Upload::new(body, 1 << 20)?.collect(|_| Ok(())).await?) {
+        match Payload::parse(Upload::new(Unread::new(body, parts.version), 1 << 20)?.collect(|_| Ok(())).await?) {
             Ok(Payload::One(Message::Request(request))) => validate(&request, &parts.headers).map(|()| request),
             _ => Err(Failure::malformed(RpcError::new(code::INVALID_REQUEST, "Expected one request"))),
         }

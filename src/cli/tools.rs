@@ -41,11 +41,11 @@ pub async fn run(path: &Path, options: Options) -> Result<(), Error> {
 
         let listed = scope.with_builtins(scope.merged(ListKind::Tools, &origin).await.0);
         if options.json {
-            output::json(&listed.items.iter().map(|tool| &tool.definition).collect::<Vec<_>>());
+            output::json(&listed.items().map(|tool| &tool.definition).collect::<Vec<_>>());
         } else {
             output::table(
                 ["TOOL", "DESCRIPTION"],
-                listed.items.iter().map(|tool| [tool.name.to_string(), summary(&tool.definition)]),
+                listed.items().map(|tool| [tool.name.to_string(), summary(&tool.definition)]),
             );
         }
         let missing: Vec<_> = router

@@ -165,7 +165,9 @@ impl Glob {
     }
 
     pub fn set<'a>(globs: impl IntoIterator<Item = &'a Self>, case: Case) -> Result<GlobSet, String> {
-        let build = |glob: &Self| GlobBuilder::new(&glob.0).case_insensitive(case == Case::Ignore).build();
+        let build = |glob: &Self| {
+            GlobBuilder::new(&glob.0).empty_alternates(true).case_insensitive(case == Case::Ignore).build()
+        };
         let globs: Result<Vec<_>, _> = globs.into_iter().map(build).collect();
         globs.and_then(GlobSet::new).map_err(|error| error.to_string())
     }

@@ -99,6 +99,9 @@ impl Valkey {
         let mut connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
         connection.subscribe(channel(None)).await?;
         connection.subscribe(channel(Some(self.replica))).await?;
+        // A store that answers but takes no writes, as a demoted primary does, would let replicas disagree on owners.
+        let write = self.claiming(&format!("alive:{}", self.replica), None, TIMEOUT * 2);
+        write.exec_async(&mut connection).await?;
         self.connection.store(Some((connection.clone(), Instant::now()).into()));
         self.connections.send_modify(|count| *count += 1);
         connected();
@@ -114,7 +117,7 @@ impl Valkey {
         let heartbeat = async {
             loop {
                 tokio::time::sleep(TIMEOUT).await;
-                redis::cmd("PING").exec_async(&mut connection).await?;
+                write.exec_async(&mut connection).await?;
             }
         };
         tokio::select! {
@@ -143,10 +146,15 @@ impl Valkey {
         }
     }
 
-    pub async fn claim(&self, key: &str, gone: Option<ReplicaId>, keep: Duration) -> Option<ReplicaId> {
+    fn claiming(&self, key: &str, gone: Option<ReplicaId>, keep: Duration) -> redis::Cmd {
         let mut claim = redis::cmd("EVAL");
         claim.arg(CLAIM).arg(1).arg(stored(key)).arg(self.replica).arg(gone.unwrap_or(0)).arg(milliseconds(keep));
-        claim.query_async(&mut self.connection()?).await.ok()
+        claim
+    }
+
+    pub async fn claim(&self, key: &str, gone: Option<ReplicaId>, keep: Duration) -> Option<ReplicaId> {
+        let owner = self.claiming(key, gone, keep).query_async(&mut self.connection()?).await;
+        owner.inspect_err(|error| tracing::warn!(%error, "the fleet's store did not take a claim")).ok()
     }
 
     pub async fn set_field(&self, key: &str, field: &str, value: Option<String>, keep: Duration) {

@@ -30,6 +30,11 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for a large JWT beside a session id.
 const MAX_HEADER_BYTES: u32 = 64 * 1024;
 const MAX_STREAMS: u32 = 1000;
+/// With hyper's equal windows, one upload to a slow upstream would block every other on its connection.
+const STREAM_WINDOW: u32 = 256 * 1024;
+const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
+/// Requests cancelled as soon as they were sent. More at once are a flood, and end the connection.
+const MAX_EARLY_RESETS: usize = 256;
 const TLS_HANDSHAKE: u8 = 0x16;
 /// How HTTP/2's preface starts, and no method that MCP uses does.
 const HTTP2_PREFACE: [u8; 2] = *b"PR";
@@ -110,7 +115,13 @@ impl Front {
         });
         if is_http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
-            builder.timer(TokioTimer::new()).max_header_list_size(MAX_HEADER_BYTES).max_concurrent_streams(MAX_STREAMS);
+            builder
+                .timer(TokioTimer::new())
+                .max_header_list_size(MAX_HEADER_BYTES)
+                .max_concurrent_streams(MAX_STREAMS)
+                .initial_stream_window_size(STREAM_WINDOW)
+                .initial_connection_window_size(CONNECTION_WINDOW)
+                .max_pending_accept_reset_streams(MAX_EARLY_RESETS);
             return Box::pin(drive(
                 Box::pin(builder.serve_connection(TokioIo::new(io), service)),
                 http2::Connection::graceful_shutdown,

@@ -10,12 +10,12 @@ use hyper::body::Incoming;
 use super::connection::Connection;
 use super::head::{Accept, Head};
 use super::metadata::Site;
-use super::reply::{self, Answer, Served};
+use super::reply::{self, Answer, Served, refuse, successful};
 use super::{Front, Generation, guard, refusal, session, stateless};
-use crate::call::{Body, Failure, Origin, Resource, Upload};
+use crate::call::{Body, Failure, Origin, Resource, Unread, Upload};
 use crate::observe::{Audit, Details, Era, Record, Slot};
 use crate::protocol::envelope::Payload;
-use crate::protocol::{Json, Message, Method, Request, Rope, Version, headers, meta};
+use crate::protocol::{Message, Method, Request, Version, headers, meta};
 use crate::route::{Scope, Streamed};
 
 /// A request from a known caller, before its body is read.
@@ -27,10 +27,6 @@ pub struct Visit {
     pub accept: Accept,
 }
 
-pub fn refuse(failure: Failure, id: Option<Json>, mut record: Record) -> Served {
-    Served::Answer(Answer::new(id, Err(failure), &mut record))
-}
-
 impl Front {
     pub(super) async fn handle(
         self: Arc<Self>,
@@ -38,6 +34,7 @@ impl Front {
         request: http::Request<Incoming>,
     ) -> Response<Body> {
         let (parts, body) = request.into_parts();
+        let body = Unread::new(body, parts.version);
         self.respond(connection, parts, |limit| Upload::new(body, limit)).await
     }
 
@@ -97,7 +94,9 @@ impl Front {
 
         let mut response = match served {
             Served::Response(response) => response,
-            Served::Answer(Answer { body, failure: Some(failure) }) if refusal::status(&failure) != StatusCode::OK => {
+            Served::Answer(Answer { body, failure: Some(failure), .. })
+                if refusal::status(&failure) != StatusCode::OK =>
+            {
                 refusal::respond(&failure, body, &site)
             }
             Served::Answer(answer) => successful(answer, accept),
@@ -112,18 +111,6 @@ impl Front {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
-    }
-}
-
-pub fn successful(answer: Answer, accept: Accept) -> Response<Body> {
-    match (answer.body.is_empty(), accept) {
-        (false, Accept { json: true, .. }) => reply::json(answer.body.into()),
-        (true, Accept { events: false, .. }) => reply::empty(StatusCode::ACCEPTED),
-        _ => {
-            let mut out = Rope::new();
-            reply::write_answer(Some(answer), &mut out);
-            reply::events(out.into())
-        }
     }
 }
 
@@ -176,7 +163,7 @@ async fn post(visit: Visit, head: &Head<'_>, upload: Result<Upload, Failure>, mu
         Err(failure) => return refuse(failure, None, record),
     };
     match stateless::stream(&visit, head, &upload, &mut record).await {
-        Some(Ok(Streamed::Whole(body))) => return Served::Response(reply::json(Rope::from(body).into())),
+        Some(Ok(Streamed::Whole(body))) => return Served::Response(reply::json(Body::Whole(body))),
         Some(Ok(Streamed::Begun(rest))) => {
             let respond = if rest.is_events() { reply::events } else { reply::json };
             return Served::Response(respond(rest.into_body(record)));

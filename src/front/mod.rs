@@ -14,6 +14,7 @@ mod stdio;
 mod stream;
 mod tls;
 mod watchdog;
+mod work;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,9 +24,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use refusal::plain_response;
-pub use reply::{Answer, Served, Work};
+pub use reply::{Answer, Served};
 pub use stateless::validate;
 pub use tls::{ca_file, check_certificate};
+pub use work::Work;
 
 use crate::config;
 use crate::observe::{Audit, Tracer};
@@ -64,7 +66,10 @@ impl Generation {
             tls: tls::Served::new(
                 config,
                 router.access.certificate_verifier.clone(),
-                before.and_then(|before| before.tls.as_ref()),
+                // A resumed session is not asked for a certificate again.
+                before
+                    .filter(|before| before.router.config.auth.client_certs == config.auth.client_certs)
+                    .and_then(|before| before.tls.as_ref()),
             )?,
             router,
         })

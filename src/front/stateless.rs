@@ -2,9 +2,10 @@
 
 use http::{HeaderMap, StatusCode};
 
-use super::endpoint::{Visit, refuse};
+use super::endpoint::Visit;
 use super::head::Head;
-use super::reply::{self, Answer, Served, Work};
+use super::reply::{self, Answer, Served, refuse};
+use super::work::Work;
 use super::{refusal, stream};
 use crate::call::{Call, Failure, Kind, Upload};
 use crate::observe::Record;
@@ -51,6 +52,9 @@ async fn failed(failure: Failure, upload: &Upload, record: &mut Record) -> Answe
 pub async fn serve(visit: Visit, payload: Payload, mut record: Record) -> Served {
     let mut request = match payload {
         Payload::One(Message::Request(request)) => request,
+        Payload::One(Message::Notification(_)) if let Err(failure) = check_version(&visit.origin.headers) => {
+            return refuse(failure, None, record);
+        }
         // None is defined over HTTP, and closing the stream is what cancels.
         Payload::One(Message::Notification(_)) => {
             record.conclude(&Ok(Object::new()));
@@ -70,12 +74,12 @@ pub async fn serve(visit: Visit, payload: Payload, mut record: Record) -> Served
     if request.method == Method::Listen {
         return Box::pin(stream::listen(visit, request, record)).await;
     }
-    let (sink, reader) = visit.accept.sink();
+    let (sink, reader) = visit.accept.sink(true);
     let work = async move {
         let id = request.id.clone();
         let origin = record.trace(&visit.origin, Some(&mut request)).unwrap_or(visit.origin);
-        let reply = visit.scope.dispatch(Call::new(origin, request, sink), &mut record).await;
-        Answer::new(Some(id), reply, &mut record)
+        let reply = visit.scope.dispatch(Call::new(origin, request, sink.clone()), &mut record).await;
+        Answer::after(&sink, id, reply, &mut record)
     };
     Work::new(work, reader, false).serve().await
 }
@@ -101,11 +105,16 @@ pub fn validate(request: &Request, sent: &HeaderMap) -> Result<(), Failure> {
         check(&headers::NAME, &name)?;
     }
 
-    if version != Version::STATELESS.as_str() {
-        let data = Object::new().with("supported", Json::of(&Version::ALL)).with("requested", &*version);
-        return Err(
-            Failure::new(Kind::Malformed, code::UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data)
-        );
-    }
-    Ok(())
+    if version == Version::STATELESS.as_str() { Ok(()) } else { Err(unsupported(&version)) }
+}
+
+/// For a message that has no `_meta` to name its version.
+pub fn check_version(sent: &HeaderMap) -> Result<(), Failure> {
+    let unknown = sent.get(&headers::VERSION).filter(|version| Version::parse(version.as_bytes()).is_none());
+    unknown.map_or(Ok(()), |version| Err(unsupported(&String::from_utf8_lossy(version.as_bytes()))))
+}
+
+fn unsupported(version: &str) -> Failure {
+    let data = Object::new().with("supported", Json::of(&Version::ALL)).with("requested", version);
+    Failure::new(Kind::Malformed, code::UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data)
 }

@@ -4,20 +4,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header};
 use http_body_util::BodyExt;
 use tokio::io::BufReader;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use super::Front;
 use super::connection::Connection;
 use crate::call::{Body, Caller, Failure, Upload};
 use crate::protocol::sse::{Event, Events};
-use crate::protocol::{Json, Message, Method, Response, Rope, Version, headers, meta, method, scanner};
-use crate::upstream::{read_line, write_lines};
+use crate::protocol::{
+    Json, Message, Method, Notification, Object, Response, Rope, Version, code, headers, meta, method, scanner,
+};
+use crate::upstream::{Backoff, read_line, write_lines};
 
 #[derive(Clone)]
 struct Bridge {
@@ -26,6 +30,7 @@ struct Bridge {
     path: http::Uri,
     session: Option<HeaderValue>,
     out: mpsc::Sender<Rope>,
+    input_ended: CancellationToken,
 }
 
 impl Front {
@@ -33,7 +38,14 @@ impl Front {
     pub async fn serve_stdio(self: Arc<Self>, caller: Caller, view: &str) {
         let (limit, (out, lines)) = (self.router().config.caps.request_bytes.0, mpsc::channel(64));
         let path = format!("/mcp/{view}").parse().unwrap_or_default();
-        let bridge = Bridge { front: self, connection: Connection::local(caller), path, session: None, out };
+        let bridge = Bridge {
+            front: self,
+            connection: Connection::local(caller),
+            path,
+            session: None,
+            out,
+            input_ended: CancellationToken::new(),
+        };
         let _ = tokio::join!(bridge.read(limit), write_lines(tokio::io::stdout(), lines));
     }
 }
@@ -48,8 +60,7 @@ impl Bridge {
             running.retain(|_, task| !task.is_finished());
             if line.len() == limit && !line.ends_with(b"\n") {
                 while read_line(&mut input, limit).await.is_some_and(|rest| !rest.ends_with(b"\n")) {}
-                let failure =
-                    Failure::http(413, format!("The message is larger than {limit} bytes (`caps.request_bytes`)"));
+                let failure = Failure::too_large(limit);
                 let _ = self
                     .out
                     .send(Response { id: scanner::find_id(&line), outcome: Err(*failure.error) }.encode())
@@ -69,11 +80,12 @@ impl Bridge {
                         mirrored.into_iter().filter_map(|(name, text)| Some((name.clone(), headers::encode(&text?)))),
                     );
                     sent.entry(&headers::VERSION).or_insert(HeaderValue::from_static(Version::STATELESS.as_str()));
-                    let tasks = if request.method == Method::Listen { &mut streams } else { &mut calls };
-                    running.insert(
-                        request.id.clone(),
-                        tasks.spawn(self.clone().exchange(sent, Some(line), Some(request.id))),
-                    );
+                    let (bridge, id) = (self.clone(), request.id.clone());
+                    let task = match request.method {
+                        Method::Listen => streams.spawn(bridge.listen(sent, line, id)),
+                        _ => calls.spawn(bridge.exchange(sent, Some(line), Some(id))),
+                    };
+                    running.insert(request.id, task);
                 }
                 // Later lines need the session, so this one is not run beside them.
                 Ok(Message::Request(request)) if request.method == Method::Initialize => {
@@ -84,7 +96,7 @@ impl Bridge {
                 }
                 Ok(Message::Notification(told)) if told.method == method::INITIALIZED && self.session.is_some() => {
                     let (response, bridge) = (self.request(HeaderMap::new(), None).await, self.clone());
-                    streams.spawn(async move { bridge.relay(response, None).await });
+                    streams.spawn(bridge.keep_streaming(response));
                 }
                 Ok(Message::Notification(told))
                     if let Some(task) = told.params.get("requestId").and_then(|id| running.get(id)) =>
@@ -97,12 +109,34 @@ impl Bridge {
                 }
             }
         }
+        self.input_ended.cancel();
         streams.shutdown().await;
         while calls.join_next().await.is_some() {}
     }
 
     async fn exchange(self, sent: HeaderMap, line: Option<Bytes>, id: Option<Json>) {
         self.relay(self.request(sent, line).await, id).await;
+    }
+
+    /// Here the end of a stream cannot be seen, so it has to be said.
+    async fn listen(self, sent: HeaderMap, line: Bytes, id: Json) {
+        let response = self.request(sent, Some(line)).await;
+        let is_accepted = headers::has_media_type(response.headers(), headers::EVENT_STREAM);
+        self.relay(response, Some(id.clone())).await;
+        if is_accepted {
+            let _ =
+                self.out.send(Notification::new(method::CANCELLED, Object::new().with("requestId", id)).encode()).await;
+        }
+    }
+
+    /// Opens the session's stream again whenever it ends, as a client on HTTP would.
+    async fn keep_streaming(self, mut response: http::Response<Body>) {
+        let mut backoff = Backoff::up_to(Duration::from_secs(10));
+        while response.status().is_success() {
+            self.relay(response, None).await;
+            backoff.wait().await;
+            response = self.request(HeaderMap::new(), None).await;
+        }
     }
 
     /// Posts `line`, or without one opens the session's stream.
@@ -120,26 +154,45 @@ impl Bridge {
     }
 
     async fn relay(&self, response: http::Response<Body>, id: Option<Json>) {
-        let (parts, mut body) = response.into_parts();
-        let is_events = headers::has_media_type(&parts.headers, headers::EVENT_STREAM);
-        let (mut events, mut held) = (Events::default(), BytesMut::new());
-        while let Some(chunk) = body.frame().await.and_then(|frame| frame.ok()?.into_data().ok()) {
-            if is_events {
-                for event in events.feed(&chunk).into_iter().filter(Event::is_message) {
-                    let _ = self.out.send(event.data.into()).await;
-                }
-            } else {
-                held.extend_from_slice(&chunk);
-            }
+        let (parts, body) = response.into_parts();
+        if headers::has_media_type(&parts.headers, headers::EVENT_STREAM) {
+            return self.relay_events(body).await;
         }
-        let whole = held.freeze();
-        // Here there is no HTTP status to carry a refusal that was made before the id was read.
-        let message = match (!parts.status.is_success()).then(|| Message::parse(whole.clone())) {
-            Some(Ok(Message::Response(refusal))) => Response { id: refusal.id.or(id), ..refusal }.encode(),
-            _ => whole.into(),
+        let message = match body.collect().await.map(|whole| whole.to_bytes()) {
+            Err(cause) => Response { id, outcome: Err(*Failure::broken(cause.to_string()).error) }.encode(),
+            // Here there is no HTTP status to carry a refusal that was made before the id was read.
+            Ok(whole) => match (!parts.status.is_success()).then(|| Message::parse(whole.clone())) {
+                Some(Ok(Message::Response(refusal))) => Response { id: refusal.id.or(id), ..refusal }.encode(),
+                _ => whole.into(),
+            },
         };
         if !message.is_empty() {
             let _ = self.out.send(message).await;
+        }
+    }
+
+    async fn relay_events(&self, mut body: Body) {
+        let (mut events, mut questions) = (Events::default(), Vec::new());
+        loop {
+            let chunk = tokio::select! {
+                frame = body.frame() => frame.and_then(|frame| frame.ok()?.into_data().ok()),
+                // No answer can come any more, and the call would keep the process waiting for one.
+                () = self.input_ended.cancelled(), if !questions.is_empty() => {
+                    let refusal = Response { id: questions.pop(), outcome: Err(*Failure::cancelled().error) };
+                    self.request(HeaderMap::new(), Some(refusal.encode().into_bytes())).await;
+                    continue;
+                }
+            };
+            let Some(chunk) = chunk else { return };
+            for Event { data, .. } in events.feed(chunk).into_iter().filter(Event::is_message) {
+                match Message::parse(data.clone()) {
+                    Ok(Message::Request(question)) => questions.push(question.id.detached()),
+                    // A long result that broke off. The error follows.
+                    Err(malformed) if malformed.error.code == code::PARSE && !data.starts_with(b"[") => continue,
+                    _ => {}
+                }
+                let _ = self.out.send(data.into()).await;
+            }
         }
     }
 }

@@ -9,8 +9,9 @@ use tokio::sync::{Notify, watch};
 
 use super::Front;
 use super::connection::Connection;
-use super::endpoint::{Visit, refuse};
-use super::reply::{Answer, Served, Work};
+use super::endpoint::Visit;
+use super::reply::{Answer, Served, refuse};
+use super::work::Work;
 use crate::call::{Failure, Origin, Sink};
 use crate::observe::Record;
 use crate::protocol::{Json, ListKind, Notification, Object, Request, capabilities, meta, method};

@@ -3,11 +3,11 @@
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::{Frame, SizeHint};
+use hyper::body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,9 @@ const WRITE_TICKS: u32 = 12;
 const IDLE_TICKS: u32 = 130;
 /// When closing, a request that is already on its way gets this long to arrive.
 const LAST_CALL: Duration = Duration::from_millis(500);
+
+/// HTTP/2 takes a frame of any size at once, so progress shows only if they are small.
+const PACED_FRAME: usize = 128 * 1024;
 
 /// 0 while the client keeps up; otherwise one more than the ticks for which it has not.
 #[derive(Default)]
@@ -83,19 +86,21 @@ impl Activity {
         }
     }
 
-    /// Watches a streamed HTTP/2 response, whose own timeouts run only while the client takes it.
+    /// Watches a streamed or large HTTP/2 response, whose own timeouts run only while the client takes it.
     pub fn pace(&self, body: Body) -> Body {
-        if matches!(body, Body::Ready(_)) {
+        if !matches!(body, Body::Stream(_)) && body.size_hint().lower() <= PACED_FRAME as u64 {
             return body;
         }
         let backlog = Arc::new(Backlog(1.into()));
         self.responses.lock().push(Arc::downgrade(&backlog));
-        Body::stream(Paced { body, backlog })
+        Body::stream(Paced { body, rest: Bytes::new(), backlog })
     }
 }
 
 struct Paced {
     body: Body,
+    /// Of the latest frame.
+    rest: Bytes,
     backlog: Arc<Backlog>,
 }
 
@@ -104,18 +109,26 @@ impl hyper::body::Body for Paced {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
+        if self.rest.is_empty() {
+            self.backlog.note(false);
+            match ready!(Pin::new(&mut self.body).poll_frame(context)).transpose()?.map(Frame::into_data) {
+                Some(Ok(chunk)) => self.rest = chunk,
+                _ => return Poll::Ready(None),
+            }
+        }
         // The next poll comes only once the client has taken this frame.
-        self.backlog.0.store(frame.is_ready().into(), Relaxed);
-        frame
+        self.backlog.0.store(1, Relaxed);
+        let length = self.rest.len().min(PACED_FRAME);
+        Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(length)))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.rest.is_empty() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        let length = self.body.size_hint().exact().map(|length| length + self.rest.len() as u64);
+        length.map_or_else(SizeHint::new, SizeHint::with_exact)
     }
 }
 

@@ -19,12 +19,16 @@ use tokio::sync::watch;
 
 use crate::config::{self, Config, Name, ReplicaSource, Replicas, check_upstream, prefixes_overlap};
 use crate::route::Router;
+use crate::upstream::Backoff;
 
 const DEFAULT_SELECTOR: &str = "portico-mcp/upstream=true";
 const OWNER_LABEL: &str = "kubernetes.io/service-name";
 const MAX_DISCOVERED: usize = 5000;
 /// The gateway starts without the cluster's upstreams if it has not heard of them by then.
 const FIRST_LIST: Duration = Duration::from_secs(5);
+/// The API server ends a watch after this, so a much longer silence means that it is gone.
+const WATCH_SECONDS: u32 = 60;
+const READ_TIMEOUT: Duration = Duration::from_secs(3 * WATCH_SECONDS as u64);
 const FROM_SLICES: Option<Replicas> = Some(Replicas::From(ReplicaSource::EndpointSlices));
 
 pub struct Cluster {
@@ -48,21 +52,30 @@ where
         + 'static,
 {
     let ((store, writer), changed, namespace) = (reflector::store(), changed.to_vec(), namespace.to_owned());
-    let events = watcher(Api::<K>::namespaced(client.clone(), &namespace), watcher::Config::default());
-    let events = events.default_backoff().modify(|object| object.managed_fields_mut().clear()).reflect(writer);
-    tokio::spawn(events.for_each(move |event| {
-        match event {
-            Ok(_) => changed.iter().for_each(|changed| changed.send_replace(())),
-            Err(error) => tracing::warn!(namespace, kind = &*K::kind(&()), %error, "cannot watch the cluster"),
+    let settings = watcher::Config::default().timeout(WATCH_SECONDS);
+    let events = watcher(Api::<K>::namespaced(client.clone(), &namespace), settings);
+    let mut events = Box::pin(events.modify(|object| object.managed_fields_mut().clear()).reflect(writer));
+    tokio::spawn(async move {
+        // The library's own backoff starts over with each attempt to list.
+        let mut backoff = Backoff::up_to(Duration::from_secs(30));
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(_) => changed.iter().for_each(|changed| changed.send_replace(())),
+                Err(error) => {
+                    tracing::warn!(namespace, kind = &*K::kind(&()), %error, "cannot watch the cluster");
+                    backoff.wait().await;
+                }
+            }
         }
-        std::future::ready(())
-    }));
+    });
     store
 }
 
 impl Cluster {
     pub async fn connect(settings: &config::Kubernetes) -> Result<Arc<Self>, String> {
-        let client = Client::try_default().await.map_err(|error| format!("kubernetes: {error}"))?;
+        let mut access = kube::Config::infer().await.map_err(|error| format!("kubernetes: {error}"))?;
+        access.read_timeout = Some(READ_TIMEOUT);
+        let client = Client::try_from(access).map_err(|error| format!("kubernetes: {error}"))?;
         let changed = [watch::Sender::new(()), watch::Sender::new(())];
         let [changes, service_changes] = changed.each_ref().map(watch::Sender::subscribe);
         let stores = |namespace: &String| {

@@ -31,7 +31,11 @@ pub fn is_url_elicitation(method: &Method, params: &Object) -> bool {
 pub fn missing_for(capabilities: &Json, method: &Method, params: &Object) -> Option<Json> {
     let (path, needed): (&[&str], _) = match method {
         _ if is_url_elicitation(method, params) => (&["elicitation", "url"], r#"{"elicitation":{"url":{}}}"#),
+        Method::Elicit if capabilities.at(&["elicitation", "url"]).is_some() => {
+            (&["elicitation", "form"], r#"{"elicitation":{"form":{}}}"#)
+        }
         Method::Elicit => (&["elicitation"], r#"{"elicitation":{}}"#),
+        Method::Sample if params.get("tools").is_some() => (&["sampling", "tools"], r#"{"sampling":{"tools":{}}}"#),
         Method::Sample => (&["sampling"], r#"{"sampling":{}}"#),
         Method::ListRoots => (&["roots"], r#"{"roots":{}}"#),
         _ => return None,

@@ -15,6 +15,8 @@ pub mod code {
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
+    /// Servers could use these for their own ends before 2026-07-28.
+    pub const RESERVED: std::ops::RangeInclusive<i64> = -32099..=HEADER_MISMATCH;
     /// Session era only.
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
     /// 2025-11-25 only.
@@ -173,21 +175,16 @@ impl Message {
 pub fn refuse_ambiguous(object: &Object, keys: &[&str]) -> Result<(), String> {
     let mut seen = 0u32;
     for (name, _) in object.iter() {
-        let Some(index) = keys.iter().position(|key| same_but_for_case(name, key)) else { continue };
+        // Go's parser also folds the long s and the Kelvin sign.
+        let folded = (!name.is_ascii()).then(|| name.to_uppercase().to_lowercase());
+        let folded = folded.as_deref().unwrap_or(name);
+        let Some(index) = keys.iter().position(|key| folded.eq_ignore_ascii_case(key)) else { continue };
         if *name != keys[index] || seen & (1 << index) != 0 {
             return Err(format!("`{}` appears twice or in another case", keys[index]));
         }
         seen |= 1 << index;
     }
     Ok(())
-}
-
-fn same_but_for_case(name: &str, key: &str) -> bool {
-    if name.len() <= key.len() || name.is_ascii() {
-        return name.eq_ignore_ascii_case(key);
-    }
-    // Go's parser also folds the long s and the Kelvin sign.
-    name.to_uppercase().to_lowercase().eq_ignore_ascii_case(key)
 }
 
 impl Request {

@@ -1,5 +1,6 @@
 //! MCP with no I/O and no clock.
 
+pub mod bulk;
 pub mod capabilities;
 pub mod envelope;
 pub mod headers;
@@ -8,6 +9,7 @@ pub mod level;
 pub mod meta;
 pub mod method;
 pub mod params;
+pub mod pieces;
 pub mod rope;
 pub mod scanner;
 pub mod shape;
@@ -21,5 +23,6 @@ pub use envelope::{Message, Notification, Request, Response, RpcError, code};
 pub use json::{Json, Object};
 pub use level::Level;
 pub use method::{ListKind, Method};
+pub use pieces::Pieces;
 pub use rope::Rope;
 pub use version::Version;

@@ -59,7 +59,10 @@ impl Mirrors {
         let header = (annotation.as_str().filter(|name| !name.is_empty()))
             .and_then(|name| HeaderName::try_from(format!("{}{name}", headers::PARAM_PREFIX)).ok())
             .ok_or_else(|| invalid("is not a header name"))?;
-        if matches!(schema["type"].as_str(), Some("number" | "object" | "array" | "null")) {
+        let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+        if schema["type"] == "null"
+            || types.iter().any(|kind| matches!(kind.as_str(), Some("number" | "object" | "array")))
+        {
             return Err(invalid("is not on a string, integer or boolean"));
         }
         if self.0.iter().any(|mirror| mirror.header == header) {
@@ -155,6 +158,7 @@ mod tests {
     fn annotations_that_break_the_rules_invalidate_the_tool() {
         for properties in [
             json!({"a": {"type": "number", ANNOTATION: "A"}}),
+            json!({"a": {"type": ["number", "null"], ANNOTATION: "A"}}),
             json!({"a": {"type": "string", ANNOTATION: "a b"}}),
             json!({"a": {"items": {"type": "string", ANNOTATION: "A"}}}),
             json!({"a": {ANNOTATION: "A"}, "b": {ANNOTATION: "a"}}),

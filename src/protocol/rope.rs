@@ -28,6 +28,11 @@ impl Rope {
         self.chunks.is_empty() && self.tail.is_empty()
     }
 
+    pub fn is_one_piece(&self) -> bool {
+        self.chunks.len() + usize::from(!self.tail.is_empty()) <= 1
+    }
+
+    #[inline]
     pub fn copy(&mut self, bytes: &[u8]) {
         if self.tail.capacity() == 0 {
             self.tail.reserve(bytes.len().max(512));
@@ -35,13 +40,16 @@ impl Rope {
         self.tail.extend_from_slice(bytes);
     }
 
+    #[inline]
     pub fn text(&mut self, text: &str) {
         self.copy(text.as_bytes());
     }
 
     pub fn quoted(&mut self, text: &str) {
         if text.bytes().fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
-            return ["\"", text, "\""].into_iter().for_each(|piece| self.text(piece));
+            self.copy(b"\"");
+            self.tail.extend_from_slice(text.as_bytes());
+            return self.tail.push(b'"');
         }
         // Writing to a vector cannot fail.
         let _ = serde_json::to_writer(&mut self.tail, text);
@@ -49,6 +57,12 @@ impl Rope {
 
     pub fn json(&mut self, value: &Json) {
         self.share(value.bytes());
+    }
+
+    pub fn member(&mut self, key: &str, value: &Json) {
+        self.quoted(key);
+        self.text(":");
+        self.json(value);
     }
 
     pub fn share(&mut self, bytes: &Bytes) {
@@ -65,8 +79,13 @@ impl Rope {
         }
     }
 
-    /// Appends JSON on one line. In valid JSON a raw line break is only ever white space.
     pub fn append_line(&mut self, json: Self) {
+        self.append_unbroken(json);
+        self.text("\n");
+    }
+
+    /// Appends JSON without line breaks. In valid JSON a raw one is only ever white space.
+    pub fn append_unbroken(&mut self, json: Self) {
         for chunk in json {
             if memchr::memchr2(b'\n', b'\r', &chunk).is_none() {
                 self.share(&chunk);
@@ -74,7 +93,6 @@ impl Rope {
                 self.tail.extend(chunk.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
             }
         }
-        self.text("\n");
     }
 
     pub fn into_bytes(mut self) -> Bytes {

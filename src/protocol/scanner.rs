@@ -45,27 +45,39 @@ impl Scanner {
         Self { paths, state, depth: 0, expects_key: false, outer: None, string, key: Vec::new() }
     }
 
+    /// For the rest of an array or object whose opening bracket has gone by.
+    pub fn inside() -> Self {
+        Self { depth: 1, ..Self::new(&[]) }
+    }
+
     /// Consumes `chunk` up to the next wanted value, or all of it.
     pub fn find(&mut self, chunk: &[u8]) -> Option<Found> {
+        let at = self.advance(chunk)?;
+        let State::BeforeValue(path) = self.state else { return None };
+        self.state = State::Structure;
+        Some(Found { path, at })
+    }
+
+    /// How much of `chunk` belongs to the top-level value, if that ends in it.
+    pub fn find_end(&mut self, chunk: &[u8]) -> Option<usize> {
+        self.advance(chunk).filter(|_| self.has_ended())
+    }
+
+    /// Stops at a wanted value or just past the end.
+    fn advance(&mut self, chunk: &[u8]) -> Option<usize> {
         let mut at = 0;
-        while at < chunk.len() {
+        loop {
             let rest = &chunk[at..];
-            match self.state {
-                State::Structure => at += self.structure(rest),
-                State::Text => {
-                    at += self.string.find(rest)? + 1;
-                    self.state = State::Structure;
+            at += match self.state {
+                State::Structure => self.structure(rest)?,
+                State::Key => self.key(rest)?,
+                State::Text => self.string.find(rest).inspect(|_| self.state = State::Structure)? + 1,
+                State::BeforeValue(_) => {
+                    return Some(at + rest.iter().position(|byte| !byte.is_ascii_whitespace() && *byte != b':')?);
                 }
-                State::Key => at += self.key(rest)?,
-                State::BeforeValue(path) => {
-                    at += rest.iter().position(|byte| !byte.is_ascii_whitespace() && *byte != b':')?;
-                    self.state = State::Structure;
-                    return Some(Found { path, at });
-                }
-                State::Ended => break,
-            }
+                State::Ended => return Some(at),
+            };
         }
-        None
     }
 
     /// Whether the top-level value has closed.
@@ -73,12 +85,22 @@ impl Scanner {
         self.state == State::Ended
     }
 
-    fn structure(&mut self, bytes: &[u8]) -> usize {
-        for (index, byte) in bytes.iter().enumerate() {
+    fn structure(&mut self, bytes: &[u8]) -> Option<usize> {
+        let mut at = 0;
+        loop {
+            let byte = *bytes.get(at)?;
+            at += 1;
             match byte {
                 b'"' => {
-                    self.state = if std::mem::take(&mut self.expects_key) { State::Key } else { State::Text };
-                    return index + 1;
+                    let is_key = std::mem::take(&mut self.expects_key);
+                    let Some(length) = short_and_plain(&bytes[at..]) else {
+                        self.state = if is_key { State::Key } else { State::Text };
+                        return Some(at);
+                    };
+                    at += length + 1;
+                    if is_key && self.matched(&bytes[at - length - 1..at - 1]) {
+                        return Some(at);
+                    }
                 }
                 b'{' => {
                     self.depth += 1;
@@ -96,13 +118,12 @@ impl Scanner {
                 }
                 b'[' | b'}' | b']' => {
                     self.state = State::Ended;
-                    break;
+                    return Some(at);
                 }
                 b',' => self.expects_key = self.reads_keys(),
                 _ => {}
             }
         }
-        bytes.len()
     }
 
     fn reads_keys(&self) -> bool {
@@ -111,29 +132,25 @@ impl Scanner {
 
     fn key(&mut self, bytes: &[u8]) -> Option<usize> {
         let end = self.string.find(bytes);
-        let piece = &bytes[..end.unwrap_or(bytes.len()).min(MAX_KEY)];
-        if end.is_some() && self.key.is_empty() {
-            self.matched(piece);
-        } else {
-            let mut key = std::mem::take(&mut self.key);
-            key.extend(piece.iter().take(MAX_KEY - key.len()));
-            if end.is_some() { self.matched(&key) } else { self.key = key }
-        }
-        Some(end? + 1)
+        self.key.extend(bytes[..end.unwrap_or(bytes.len())].iter().take(MAX_KEY - self.key.len()));
+        let length = end? + 1;
+        let raw = std::mem::take(&mut self.key);
+        self.state = State::Structure;
+        self.matched(unescaped(&raw).as_bytes());
+        Some(length)
     }
 
-    fn matched(&mut self, raw: &[u8]) {
-        let decoded = raw.contains(&b'\\').then(|| unescaped(raw));
-        let key = decoded.as_ref().map_or(raw, String::as_bytes);
+    /// Returns whether the key's value is wanted.
+    fn matched(&mut self, key: &[u8]) -> bool {
         let is_key = |name: &str| name.as_bytes() == key;
         let mut paths = self.paths.iter();
         let path = if self.depth == 1 {
             self.outer = self.paths.iter().map(|(outer, _)| *outer).find(|outer| is_key(outer));
-            paths.position(|(outer, inner)| inner.is_none() && is_key(outer))
+            self.outer.and_then(|_| paths.position(|(outer, inner)| inner.is_none() && is_key(outer)))
         } else {
-            paths.position(|(outer, inner)| self.outer == Some(outer) && inner.is_some_and(is_key))
+            paths.position(|(outer, inner)| inner.is_some_and(is_key) && self.outer == Some(outer))
         };
-        self.state = path.map_or(State::Structure, State::BeforeValue);
+        path.inspect(|&path| self.state = State::BeforeValue(path)).is_some()
     }
 }
 
@@ -153,7 +170,7 @@ impl StringEnd {
             (run % 2 == 1) != (run == at && carried)
         };
         let mut from = 0;
-        while let Some(at) = next_quote(&bytes[from..]).map(|length| from + length) {
+        while let Some(at) = memchr::memchr(b'"', &bytes[from..]).map(|length| from + length) {
             if !is_escaped(at) {
                 return Some(at);
             }
@@ -178,19 +195,20 @@ fn past_escaped_quotes(bytes: &[u8], mut from: usize) -> usize {
     from
 }
 
-/// Most strings are short, and end before a vectorised search has got going.
+/// The length of a string that ends soon and has no escapes, as most do. That is over before `memchr` has got going.
 #[inline]
-fn next_quote(bytes: &[u8]) -> Option<usize> {
+fn short_and_plain(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let words = bytes[..bytes.len().min(32)].as_chunks::<8>().0;
-    for (index, word) in words.iter().enumerate() {
-        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let marks = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
-        if marks != 0 {
-            return Some(index * 8 + marks.trailing_zeros() as usize / 8);
-        }
-    }
-    memchr::memchr(b'"', &bytes[words.len() * 8..]).map(|at| words.len() * 8 + at)
+    let (words, tail) = bytes.as_chunks::<8>();
+    let in_word = |(index, word): (usize, &[u8; 8])| {
+        let zero_at = |byte: u8| u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        let marks = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+        let marks = marks(zero_at(b'"')) | marks(zero_at(b'\\'));
+        (marks != 0).then(|| index * 8 + marks.trailing_zeros() as usize / 8)
+    };
+    let in_tail = || tail.iter().position(|byte| b"\"\\".contains(byte)).map(|at| words.len() * 8 + at);
+    let found = words.iter().take(8).enumerate().find_map(in_word);
+    found.or_else(|| (words.len() <= 8).then(in_tail)?).filter(|&at| bytes[at] == b'"')
 }
 
 /// Whether the text between two quotes is `expected`, however it is escaped.

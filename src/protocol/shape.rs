@@ -63,8 +63,13 @@ fn drop_non_object_output(result: &mut Object) {
     }
 }
 
+/// Whether a client of `version` knows every kind of content block.
+pub fn keeps_content(version: Version) -> bool {
+    version >= Version::V2025_06_18
+}
+
 fn rewrite_each(result: &mut Object, key: &'static str, version: Version, rewrite: impl Fn(&Json) -> Option<Json>) {
-    if version >= Version::V2025_06_18 {
+    if keeps_content(version) {
         return;
     }
     let Some(items) = result.array(key) else { return };

@@ -1,7 +1,15 @@
 //! Whether a URI could have come from a URI template (RFC 6570).
 
-/// Takes time in proportion to the template's length times the URI's: it never backtracks.
+use percent_encoding::{AsciiSet, utf8_percent_encode};
+
+/// Expansion percent-encodes a literal that is not ASCII, though not every client does.
 pub fn matches(template: &str, uri: &str) -> bool {
+    let encoded = || utf8_percent_encode(template, &AsciiSet::EMPTY).to_string();
+    matches_as_written(template, uri) || (!template.is_ascii() && matches_as_written(&encoded(), uri))
+}
+
+/// Takes time in proportion to the template's length times the URI's: it never backtracks.
+fn matches_as_written(template: &str, uri: &str) -> bool {
     if !uri.starts_with(template.split('{').next().unwrap_or_default()) {
         return false;
     }
@@ -57,6 +65,8 @@ mod tests {
             ("q://find{?term,page}", "q://find", true),
             ("q://find{?term,page}", "q://find?term=a&page=2", true),
             ("q://find{?term}", "q://finder", false),
+            ("db://café/{id}", "db://caf%C3%A9/7", true),
+            ("db://café/{id}", "db://café/7", true),
             ("q://{unclosed", "q://x", false),
         ] {
             assert_eq!(matches(template, uri), expected, "{template} against {uri}");

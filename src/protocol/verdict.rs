@@ -21,7 +21,7 @@ impl Verdict {
             ResultType::InputRequired => Self::InputRequired,
             ResultType::Task => Self::Task,
             ResultType::Complete if result.is_true("isError") => Self::ToolError,
-            ResultType::Complete => Self::Ok,
+            ResultType::Complete | ResultType::Other => Self::Ok,
         }
     }
 }

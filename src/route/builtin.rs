@@ -85,8 +85,8 @@ impl Scope {
                 self.builtin(&item.name).is_none()
                     && (!self.view.settings.search || self.view.favourites.is_match(&*item.name))
             };
-            let items = merged.items.iter().filter(stays).cloned().chain(self.builtins().map(Builtin::item));
-            Arc::new(Merged::new(merged.kind, Vec::new(), items.collect()))
+            let items = merged.items().filter(stays).cloned().chain(self.builtins().map(Builtin::item));
+            Arc::new(Merged::new(merged.kind, Vec::new(), Vec::new(), items.collect()))
         };
         merged.listed.get_or_init(list).clone()
     }

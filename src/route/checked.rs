@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytestring::ByteString;
 
 use super::Scope;
-use crate::call::{Call, Failure, Kind, Reply};
+use crate::call::{Call, Failure, Reply};
 use crate::catalog::{Item, Source};
 use crate::observe::Record;
 use crate::protocol::envelope::refuse_ambiguous;
@@ -81,11 +81,13 @@ impl Scope {
             call.request.params.set("name", tool.own_json.clone());
             match self.send(source, Some(&tool), (&call, None), record).await {
                 // The headers came from a schema that has since changed, and the call was refused unrun.
-                Err(failure)
-                    if failure.kind == Kind::Malformed && failure.code() == code::HEADER_MISMATCH && may_refetch =>
-                {
+                Err(failure) if failure.is_header_mismatch() && may_refetch => {
                     Box::pin(source.refetch(ListKind::Tools, &call.origin)).await;
                     (may_refetch, call.mirrored) = (false, Default::default());
+                }
+                Err(failure) => {
+                    Box::pin(source.recheck_after(&failure, &call.origin)).await;
+                    return Err(failure);
                 }
                 reply => return reply,
             }

@@ -23,11 +23,11 @@ impl Scope {
         let profiles: Vec<_> = self.profiles(origin).map(|(_, profile)| profile).collect();
         let known = || profiles.iter().flatten();
         let offered = |path: &[&str]| known().any(|profile| profile.offers(path));
-        // A session asks only once, so it must be ready for the lists of an upstream that is down just now.
-        let may_offer = |list| offered(&[list]) || profiles.iter().any(Option::is_none);
+        // A session asks only once, so it must be ready for what is offered by an upstream that is down just now.
+        let may_offer = |path: &[&str]| offered(path) || profiles.iter().any(Option::is_none);
 
         let mut resources = Object::new().with("listChanged", Json::TRUE);
-        resources.put("subscribe", offered(&["resources", "subscribe"]).then_some(Json::TRUE));
+        resources.put("subscribe", may_offer(&["resources", "subscribe"]).then_some(Json::TRUE));
         let mut extensions = Object::new();
         extensions.put(capabilities::TASKS, known().any(|profile| profile.offers_tasks).then_some(Json::EMPTY_OBJECT));
         extensions.put(
@@ -36,10 +36,10 @@ impl Scope {
         );
 
         let mut all = Object::new().with("tools", LIST_CHANGED);
-        all.put("prompts", may_offer("prompts").then_some(LIST_CHANGED));
-        all.put("resources", may_offer("resources").then(|| resources.into()));
+        all.put("prompts", may_offer(&["prompts"]).then_some(LIST_CHANGED));
+        all.put("resources", may_offer(&["resources"]).then(|| resources.into()));
         for simple in ["completions", "logging"] {
-            all.put(simple, offered(&[simple]).then_some(Json::EMPTY_OBJECT));
+            all.put(simple, may_offer(&[simple]).then_some(Json::EMPTY_OBJECT));
         }
         all.put("extensions", (!extensions.is_empty()).then(|| extensions.into()));
         all
@@ -74,7 +74,7 @@ impl Scope {
         let mut result = meta::complete()
             .with("supportedVersions", Json::of(&Version::ALL))
             .with("capabilities", self.capabilities(origin))
-            .with("_meta", Object::new().with(meta::SERVER_INFO, meta::PORTICO));
+            .with("_meta", meta::FROM_PORTICO);
         result.put("instructions", self.instructions(origin));
         let is_public = gathered.is_whole && gathered.is_public && self.router.access.is_open();
         let are_public = self.profiles(origin).all(|(_, profile)| profile.is_some_and(|profile| profile.is_public));

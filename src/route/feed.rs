@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
@@ -166,7 +166,7 @@ impl Pump {
     async fn run(self, mut call: Call, pin: Option<Arc<str>>) {
         let mut backoff = Backoff::up_to(Duration::from_secs(10));
         loop {
-            let ((sink, messages), began) = (Sink::channel(), Instant::now());
+            let (sink, messages) = Sink::channel();
             call.sink = sink;
             let hear = |message| {
                 if let Message::Notification(notification) = message {
@@ -177,10 +177,7 @@ impl Pump {
             let ended = messages.forward(&Sink::default(), self.upstream.call(&call, pin.as_deref()), hear).await;
             self.report
                 .send_replace(Some(Err(ended.err().unwrap_or_else(|| self.upstream.broken("ended the subscription")))));
-            if began.elapsed() > Duration::from_secs(5) {
-                backoff.reset();
-            }
-            tokio::time::sleep(backoff.step()).await;
+            backoff.wait().await;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Scope;
@@ -9,7 +10,9 @@ use crate::call::{Failure, Kind};
 use crate::catalog::{Item, Source};
 use crate::fleet::Purpose;
 use crate::protocol::meta::ResultType;
-use crate::protocol::{Json, Method, Object, capabilities, code};
+use crate::protocol::verdict::{WATCHED, Watch};
+use crate::protocol::{Json, Message, Method, Object, Response, Rope, capabilities, code};
+use crate::upstream::Upstream;
 
 /// The content of a sealed task id, which opens only for the caller that it was given to.
 #[derive(Serialize, Deserialize)]
@@ -70,5 +73,32 @@ impl Scope {
             task.tool.as_ref().is_none_or(|(name, qualified)| self.allows(source, name, qualified))
         };
         found.filter(is_allowed).ok_or_else(|| Failure::new(Kind::Unknown, code::INVALID_PARAMS, "Unknown task"))
+    }
+}
+
+/// Does both for a reply that is otherwise passed on unread.
+pub struct Editor {
+    pub scope: Scope,
+    pub source: Arc<Source>,
+    pub endpoint: Arc<str>,
+    pub tool: Arc<Item>,
+}
+
+impl Editor {
+    /// Whether to go on holding a reply of which `length` bytes have come: until it is clearly no task and no question.
+    pub fn holds(watch: &Watch, length: usize, upstream: &Upstream) -> Result<bool, Failure> {
+        if length > upstream.message_limit() {
+            return Err(upstream.broken("sent a task or a question larger than `caps.response_bytes`"));
+        }
+        Ok(length < WATCHED || watch.may_be_interim())
+    }
+
+    pub fn edit(&self, reply: Bytes) -> Result<Rope, Failure> {
+        let Ok(Message::Response(Response { id, outcome: Ok(result) })) = Message::parse(reply) else {
+            return Err(self.source.upstream.broken("sent a reply that is not JSON-RPC"));
+        };
+        self.scope.check_questions(&result, &self.source)?;
+        let result = self.scope.seal_task(result, &self.source, &self.endpoint, Some(&self.tool));
+        Ok(Response { id, outcome: Ok(result) }.encode())
     }
 }

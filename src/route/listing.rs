@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Scope;
 use crate::call::{Call, Failure, Origin, Reply};
-use crate::catalog::{Cursor, Gathered, Merged};
+use crate::catalog::{Cursor, Gathered, Merged, Part, Run, Source};
 use crate::observe::{Era, Record};
 use crate::protocol::{Json, ListKind, Object, meta};
 
@@ -39,20 +39,39 @@ impl Scope {
         let serials: Vec<_> = parts.iter().map(|(_, part)| part.serial).collect();
         let caller = parts.iter().any(|(source, _)| source.is_per_caller()).then(|| origin.caller.id.clone());
         let key = Key { kind, view: self.view.name.clone(), rules: self.identity.grant.rules.clone(), caller };
-        let merged = self.router.merged.get(&key).filter(|merged| merged.serials == serials).unwrap_or_else(|| {
-            let (offered, clashes) = catalog.settle_clashes(kind, &parts);
-            for (source, clash) in clashes.iter().take(20) {
-                clash.log(&source.name, kind);
+        let merged = match self.router.merged.get(&key) {
+            Some(merged) if merged.serials == serials => merged,
+            before => {
+                let merged = Arc::new(self.merge(kind, parts, serials, before));
+                self.router.merged.insert(key, merged.clone());
+                merged
             }
-            let keeps_names = kind.is_named() && self.view.unrenamed().is_some();
-            let shown = offered.into_iter().filter(|(source, item)| self.shows(kind, source, item));
-            let items =
-                shown.map(|(source, item)| if keeps_names { Arc::new(item.unrenamed(&source.name)) } else { item });
-            let merged = Arc::new(Merged::new(kind, serials, items.collect()));
-            self.router.merged.insert(key, merged.clone());
-            merged
-        });
+        };
         (merged, gathered)
+    }
+
+    fn merge(
+        &self,
+        kind: ListKind,
+        parts: Vec<(&Arc<Source>, Arc<Part>)>,
+        serials: Vec<u64>,
+        before: Option<Arc<Merged>>,
+    ) -> Merged {
+        let (catalog, keeps_names) = (&self.router.catalog, kind.is_named() && self.view.unrenamed().is_some());
+        let (mixed, apart): (Vec<_>, Vec<_>) =
+            parts.into_iter().partition(|(source, _)| keeps_names || catalog.may_clash(kind, source));
+        let mut known = before.map(|before| before.whole_runs()).unwrap_or_default();
+        let run = |(source, part): (&Arc<Source>, Arc<Part>)| {
+            let shown = part.sorted.iter().filter(|item| self.shows(kind, source, item));
+            known.remove(&part.serial).unwrap_or_else(|| Run::new(Some(part.serial), shown.cloned().collect()))
+        };
+        let (offered, clashes) = catalog.settle_clashes(kind, &mixed);
+        for (source, clash) in clashes.iter().take(20) {
+            clash.log(&source.name, kind);
+        }
+        let shown = offered.into_iter().filter(|(source, item)| self.shows(kind, source, item));
+        let loose = shown.map(|(source, item)| if keeps_names { Arc::new(item.unrenamed(&source.name)) } else { item });
+        Merged::new(kind, serials, apart.into_iter().map(run).collect(), loose.collect())
     }
 
     /// Which upstreams a restricted caller reaches depends on their tools and prompts.
@@ -69,7 +88,7 @@ impl Scope {
         let (merged, gathered) = self.merged(kind, &call.origin).await;
         record.resume();
         let merged = self.with_builtins(merged);
-        if merged.items.is_empty()
+        if merged.is_empty()
             && record.era == Era::Stateless
             && self.capabilities(&call.origin).get(kind.capability()).is_none()
         {
@@ -87,6 +106,7 @@ impl Scope {
         let (items, last) = merged.page(after, size, record.era == Era::Session);
         let mut result = with_hints(meta::complete().with(kind.member(), items), &gathered, is_public);
         result.put("nextCursor", last.map(|last| Json::of(&Cursor { after: last.into(), is_public }.encode(kind))));
+        result.put("_meta", (record.era == Era::Stateless).then_some(meta::FROM_PORTICO));
         Ok(result)
     }
 }

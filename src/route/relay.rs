@@ -4,46 +4,18 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
-use super::Scope;
+use super::events::Events;
+use super::inspect::Editor;
 use crate::access::Permit;
 use crate::call::{Body, BoxError, Failure, Upload};
-use crate::catalog::{Item, Source};
 use crate::observe::{Outcome, Record};
-use crate::protocol::sse::{self, Boundaries, Event};
-use crate::protocol::verdict::{Verdict, WATCHED, Watch};
-use crate::protocol::{Message, Response, Rope};
+use crate::protocol::verdict::{Verdict, Watch};
+use crate::protocol::{Response, Rope, sse};
 use crate::upstream::{Download, Lease, Upstream};
-
-/// Seals the task or checks the questions in a reply that is otherwise passed on unread.
-pub struct Editor {
-    pub scope: Scope,
-    pub source: Arc<Source>,
-    pub endpoint: Arc<str>,
-    pub tool: Arc<Item>,
-}
-
-impl Editor {
-    /// Whether to go on holding a reply of which `length` bytes have come: until it is clearly no task and no question.
-    pub fn holds(watch: &Watch, length: usize, upstream: &Upstream) -> Result<bool, Failure> {
-        if length > upstream.message_limit() {
-            return Err(upstream.broken("sent a task or a question larger than `caps.response_bytes`"));
-        }
-        Ok(length < WATCHED || watch.may_be_interim())
-    }
-
-    pub fn edit(&self, reply: Bytes) -> Result<Rope, Failure> {
-        let Ok(Message::Response(Response { id, outcome: Ok(result) })) = Message::parse(reply) else {
-            return Err(self.source.upstream.broken("sent a reply that is not JSON-RPC"));
-        };
-        self.scope.check_questions(&result, &self.source)?;
-        let result = self.scope.seal_task(result, &self.source, &self.endpoint, Some(&self.tool));
-        Ok(Response { id, outcome: Ok(result) }.encode())
-    }
-}
 
 pub struct Transfer {
     pub editor: Option<Editor>,
@@ -51,18 +23,6 @@ pub struct Transfer {
     pub upload: Upload,
     pub deadline: Instant,
     pub _held: (Lease, Permit),
-}
-
-/// Whole events are passed on, so that a comment or an error can always be put between two.
-#[derive(Default)]
-struct Events {
-    boundaries: Boundaries,
-    partial: BytesMut,
-    /// What the start of a long event said.
-    start: Option<Box<Watch>>,
-    /// The current event is too long to hold, and is going out as it comes.
-    is_passing: bool,
-    verdict: Option<Verdict>,
 }
 
 enum Framing {
@@ -126,7 +86,7 @@ impl Rest {
                 return Poll::Ready(Err(upstream.call_timed_out()));
             }
             self.timer.as_mut().reset(self.transfer.deadline.min(now + sse::KEEP_ALIVE_EVERY));
-            if matches!(&self.framing, Framing::Events(events) if !events.is_passing) {
+            if matches!(&self.framing, Framing::Events(events) if events.is_between()) {
                 self.out.push(sse::KEEP_ALIVE);
             }
             if polled.is_pending() {
@@ -156,60 +116,12 @@ impl Rest {
     fn fail(&mut self, failure: Failure) -> Result<(), BoxError> {
         self.end((&failure).into());
         match (&self.framing, self.transfer.upload.id_so_far()) {
-            (Framing::Events(events), id @ Some(_)) if !events.is_passing => {
+            (Framing::Events(events), id @ Some(_)) if events.is_between() => {
                 sse::write_event(Response { id, outcome: Err(*failure.error) }.encode(), &mut self.out);
                 Ok(())
             }
             _ => Err(failure.into()),
         }
-    }
-}
-
-fn watch(block: &Bytes) -> (Event, Watch) {
-    let (event, mut watch) = (Event::parse(block), Watch::default());
-    watch.feed(&event.data);
-    (event, watch)
-}
-
-impl Events {
-    fn holds(&mut self, editor: Option<&Editor>) -> Result<bool, Failure> {
-        let length = self.partial.len();
-        let Some(editor) = editor.filter(|_| length >= WATCHED) else { return Ok(length < WATCHED) };
-        let start = self.start.get_or_insert_with(|| Box::new(watch(&Bytes::copy_from_slice(&self.partial)).1));
-        Editor::holds(start, length, &editor.source.upstream)
-    }
-
-    /// Returns the verdict once the answer has gone by in full.
-    fn feed(&mut self, mut chunk: Bytes, editor: Option<&Editor>, out: &mut Rope) -> Result<Option<Verdict>, Failure> {
-        while !chunk.is_empty() {
-            let end = self.boundaries.find(&chunk);
-            let mut piece = chunk.split_to(end.unwrap_or(chunk.len()));
-            if !self.is_passing {
-                if end.is_none() || !self.partial.is_empty() {
-                    self.partial.extend_from_slice(&piece);
-                    if end.is_none() && self.holds(editor)? {
-                        break;
-                    }
-                    (piece, self.start) = (std::mem::take(&mut self.partial).freeze(), None);
-                }
-                let (event, watch) = watch(&piece);
-                if end.is_some() && event.is_message() && watch.was_cut_short() {
-                    continue;
-                }
-                self.verdict = watch.verdict().filter(|_| event.is_message());
-                let is_result = self.verdict.is_some_and(|verdict| verdict != Verdict::Error);
-                if let Some(editor) = editor.filter(|_| end.is_some() && is_result && watch.may_be_interim()) {
-                    sse::write_event(editor.edit(event.data)?, out);
-                    return Ok(self.verdict);
-                }
-            }
-            out.push(piece);
-            self.is_passing = end.is_none();
-            if end.is_some() && self.verdict.is_some() {
-                return Ok(self.verdict);
-            }
-        }
-        Ok(None)
     }
 }
 

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::Scope;
-use super::relay::{Editor, Rest, Transfer};
+use super::inspect::Editor;
+use super::relay::{Rest, Transfer};
 use crate::call::{Failure, Origin, Upload};
 use crate::observe::{Lane, Record};
 use crate::protocol::splice::Splice;
 use crate::protocol::verdict::{Verdict, WATCHED, Watch};
-use crate::protocol::{ListKind, Rope, headers};
+use crate::protocol::{ListKind, Pieces, Rope, headers};
 use crate::upstream::{Relay, Relayed};
 
 pub enum Streamed {
@@ -46,7 +47,7 @@ impl Scope {
                 return Ok(None);
             };
             let is_events = headers::has_media_type(response.headers(), headers::EVENT_STREAM);
-            let (mut download, mut start) = (response.into_body(), Rope::new());
+            let (mut download, mut start) = (response.into_body(), Pieces::default());
             let may_edit = offers_tasks || self.refuses_urls(source);
             let mut watch = Watch::default();
             while !is_events
@@ -57,9 +58,12 @@ impl Scope {
                 watch.feed(&chunk);
                 start.push(chunk);
             }
-            Ok(Some((download, endpoint, (start.into_bytes(), watch), is_events, may_edit)))
+            Ok(Some((download, endpoint, (start.take(), watch), is_events, may_edit)))
         };
         let begun = tokio::time::timeout_at(deadline, begin).await.unwrap_or_else(|_| Err(upstream.call_timed_out()));
+        if let Err(failure) = &begun {
+            Box::pin(source.recheck_after(failure, origin)).await;
+        }
         let Some((download, endpoint, (start, watch), is_events, may_edit)) = begun? else {
             record.lane = Lane::Checked;
             return Ok(None);

@@ -27,6 +27,9 @@ impl Upstream {
             let reply = services.remote.call(ticket.replica, &self.context, call, credential).await;
             return reply.unwrap_or_else(|| Err(Failure::invalid("The gateway replica that held this call is gone")));
         }
+        if session::awaits_withdrawal(call) {
+            return self.parking.until_withdrawal(ticket).await.map(|()| Object::new());
+        }
         let conversation = self.parking.take(ticket)?;
         conversation.session.peer.use_credential(credential);
         session::resume(conversation, call, &self.parking).await

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Remote;
-use crate::call::{Failure, Kind, random_id};
+use crate::call::{Failure, Kind};
 use crate::config::{self, AuthKind, Config};
 use crate::fleet::Fleet;
 
@@ -86,29 +86,5 @@ impl Context {
 
     pub fn message_limit(&self) -> usize {
         self.environment.message_limit
-    }
-}
-
-/// Waits that double from a quarter of a second, with jitter so that replicas do not retry in step.
-pub struct Backoff {
-    next: Duration,
-    most: Duration,
-}
-
-impl Backoff {
-    const FIRST: Duration = Duration::from_millis(250);
-
-    pub fn up_to(most: Duration) -> Self {
-        Self { next: Self::FIRST, most }
-    }
-
-    pub fn reset(&mut self) {
-        self.next = Self::FIRST;
-    }
-
-    pub fn step(&mut self) -> Duration {
-        let wait = self.next.mul_f32(0.8 + f32::from(random_id() as u8) / 1280.0);
-        self.next = (self.next * 2).min(self.most);
-        wait
     }
 }

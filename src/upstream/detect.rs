@@ -110,6 +110,7 @@ impl Upstream {
                 Err(failure) => failure,
             };
             let may_be_older = match refusal.kind {
+                _ if refusal.code() == code::UNSUPPORTED_VERSION && lists_only_newer(&refusal) => false,
                 Kind::Upstream | Kind::Malformed => {
                     !matches!(refusal.code(), code::HEADER_MISMATCH | code::MISSING_CAPABILITY)
                 }
@@ -201,4 +202,9 @@ impl Upstream {
 
 fn lists_stateless(result: &Object) -> bool {
     result.array("supportedVersions").iter().flatten().any(|version| version.decode() == Some(Version::STATELESS))
+}
+
+fn lists_only_newer(refusal: &Failure) -> bool {
+    let supported = refusal.error.data.as_ref().and_then(|data| data.at(&["supported"])?.decode::<Vec<String>>());
+    supported.is_some_and(|all| all.iter().all(|version| **version > *Version::NEWEST_SESSION.as_str()))
 }

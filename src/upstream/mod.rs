@@ -2,6 +2,7 @@
 
 mod affinity;
 mod attempt;
+mod backoff;
 mod context;
 mod credentials;
 mod detect;
@@ -27,8 +28,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::http::Download;
 pub use self::http::tls::{ProviderClient, client_config, crypto};
 pub use attempt::{Relay, Relayed};
+pub use backoff::Backoff;
 use context::Context;
-pub use context::{Backoff, Environment, Services};
+pub use context::{Environment, Services};
 use credentials::Credentials;
 pub use credentials::{header_map, public_keys};
 pub use detect::Profile;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::credentials::{Credential, header_map};
 use super::{Context, Upstream};
-use crate::call::{Call, Caller, Failure, Kind, Origin, Reply, SessionId, Sink, random_id};
+use crate::call::{Call, Caller, Failure, Kind, Origin, Outgoing, Reply, SessionId, Sink, random_id};
 use crate::fleet::{Delivery, Fleet, Inbox, MAX_MESSAGE, ReplicaId, Topic};
 use crate::observe::{METRICS, Slot};
 use crate::protocol::{Json, Message, Method, Rope, headers};
@@ -237,11 +237,7 @@ impl Remote {
                 }
                 Content::Cancel => self.serving.lock().get(&call).into_iter().for_each(|(call, _)| call.cancel()),
                 Content::StillWanted if !self.serving.lock().contains_key(&call) => {
-                    let lost = Failure::new(
-                        Kind::Broken,
-                        crate::protocol::code::INTERNAL,
-                        "A message between gateway replicas was lost",
-                    );
+                    let lost = Failure::broken("A message between gateway replicas was lost");
                     let remote = self.clone();
                     tokio::spawn(async move { remote.write(from, call, Content::Done(Err(lost))).await });
                 }
@@ -285,7 +281,7 @@ impl Remote {
         let reply = loop {
             let content = tokio::select! {
                 biased;
-                message = messages.next() => Content::Notification(text(message.encode())),
+                Outgoing::Message(message) = messages.next() => Content::Notification(text(message.encode())),
                 reply = &mut work => break reply,
                 _ = heartbeat.tick() => Content::StillRunning,
             };
@@ -296,7 +292,7 @@ impl Remote {
                 return;
             }
         };
-        while let Some(message) = messages.try_next() {
+        while let Some(Outgoing::Message(message)) = messages.try_next() {
             self.write(from, number, Content::Notification(text(message.encode()))).await;
         }
         if self.write(from, number, Content::Done(reply.map(Json::from))).await == Delivery::TooLarge {

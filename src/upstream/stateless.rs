@@ -45,7 +45,7 @@ async fn read_answer(context: &Context, response: http::Response<Download>, call
         sink.accept();
     }
     loop {
-        match reader.next().await.map_err(|cause| context.broken(cause))? {
+        match reader.next_for(sink).await.map_err(|cause| context.broken(cause))? {
             Some(Item::Message(Message::Response(response))) if !response.answers(&call.request.id) => {
                 return Err(context.broken("answered another request"));
             }

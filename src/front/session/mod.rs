@@ -1,5 +1,7 @@
 //! The front adapter: makes a session-era client look stateless.
 
+mod progress;
+mod questions;
 mod rounds;
 mod standing;
 mod state;
@@ -18,9 +20,10 @@ use state::{Opened, Session};
 pub use table::Sessions;
 use token::Claims;
 
-use super::endpoint::{Visit, refuse, successful};
+use super::endpoint::Visit;
 use super::refusal;
-use super::reply::{self, Answer, Served, Work};
+use super::reply::{self, Answer, Served, refuse, successful};
+use super::work::Work;
 use crate::call::{Call, Failure, Kind, Reply, Sink};
 use crate::catalog::MAX_URI;
 use crate::fleet::SessionEvent;
@@ -54,7 +57,8 @@ pub async fn post(visit: Visit, payload: Payload, mut record: Record) -> Served 
         Ok(client) => client,
         Err(failure) => return refuse(failure, id, record),
     };
-    let (sink, reader) = client.visit.accept.sink();
+    let may_be_long = matches!(payload, Payload::One(_)) && shape::keeps_content(client.version);
+    let (sink, reader) = client.visit.accept.sink(may_be_long);
     match payload {
         Payload::One(Message::Request(request)) => {
             Work::new(async move { client.answer(request, sink, record).await }, reader, true).serve().await
@@ -159,10 +163,10 @@ impl Client {
         self.opened.stamp(&mut request.meta, level);
         let reply = tokio::select! {
             biased;
-            reply = self.serve(request, sink, &mut record) => reply,
+            reply = self.serve(request, sink.clone(), &mut record) => reply,
             Ok(()) = cancellation => return Answer::default(),
         };
-        let mut answer = Answer::new(Some(id), to_session_era(reply, &method, self.version), &mut record);
+        let mut answer = Answer::after(&sink, id, to_session_era(reply, &method, self.version), &mut record);
         // To this client a 404 would mean that its session has ended, and a 400 would hide the error.
         answer
             .failure
@@ -253,7 +257,7 @@ impl Client {
         if !body.is_empty() {
             body.text("]");
         }
-        Answer { body, failure: None }
+        Answer { body, ..Answer::default() }
     }
 }
 

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-
+use super::progress::Progress;
+use super::questions::{ask_all, client_error, new_id};
 use super::{Client, task};
-use crate::call::{Call, Failure, Kind, Reply, Sink, random_id};
+use crate::call::{Call, Failure, Reply, Sink};
 use crate::observe::Record;
 use crate::protocol::meta::ResultType;
-use crate::protocol::{Json, Message, Method, Object, Request, RpcError, capabilities, code, meta, method};
+use crate::protocol::{Json, Object, capabilities, code, meta};
 use crate::route::Scope;
 
 const MAX_ROUNDS: usize = 64;
-const MAX_QUESTIONS: usize = 64;
 /// Before a retry that the upstream asked for without asking anything.
 const EMPTY_ROUND_PAUSE: Duration = Duration::from_millis(200);
 
@@ -57,80 +56,33 @@ async fn more_rounds(
                 if questions.is_empty() {
                     tokio::time::sleep(EMPTY_ROUND_PAUSE).await;
                 }
-                let answers = ask_all(client, &questions, &call.sink, record).await?;
+                let answers = ask_all(client, &questions, (&call.sink, record), until_withdrawal(scope, call)).await?;
                 call.request.params.put("inputResponses", (!answers.is_empty()).then(|| answers.into()));
                 abandonment.disarm();
             }
             Ok(result) if ResultType::of(&result) == ResultType::Task => {
                 return task::await_result(client, call, result, record).await;
             }
+            Ok(result) if ResultType::of(&result) == ResultType::Other => {
+                return Err(Failure::broken(
+                    "The upstream sent a `resultType` that this protocol version cannot carry",
+                ));
+            }
             done => return done,
         }
         call.request.id = new_id();
         reply = progress.round(scope, call, record).await;
     }
-    Err(Failure::new(
-        Kind::Broken,
-        code::INTERNAL,
-        format!("The upstream asked for input more than {MAX_ROUNDS} times"),
-    ))
+    Err(Failure::broken(format!("The upstream asked for input more than {MAX_ROUNDS} times")))
 }
 
-/// Small enough for clients that keep ids in 32 bits.
-pub fn new_id() -> Json {
-    Json::of(&(random_id() as u32 >> 1))
-}
-
-/// Puts each question to the client as a request, and returns the answers under the same keys.
-pub async fn ask_all(client: &Client, questions: &Object, sink: &Sink, record: &mut Record) -> Result<Object, Failure> {
-    if questions.iter().count() > MAX_QUESTIONS {
-        return Err(Failure::new(
-            Kind::Broken,
-            code::INTERNAL,
-            format!("The upstream asked more than {MAX_QUESTIONS} questions at once"),
-        ));
+/// Never returns unless the call is parked on a session-era upstream, which can take a question back.
+async fn until_withdrawal(scope: &Scope, call: &Call) {
+    let mut call = call.clone();
+    call.request.params.set("inputResponses", Object::new().with(meta::AWAIT_WITHDRAWAL, Json::TRUE));
+    if call.origin.session.is_none() || uncounted(scope, call).await.is_err() {
+        std::future::pending().await
     }
-    let limit = client.visit.scope.patience(record).1;
-    let asking: Vec<_> =
-        questions.iter().map(|(_, question)| ask(client, question.object().unwrap_or_default(), sink)).collect();
-    record.wait();
-    let answers = tokio::time::timeout(limit, try_join_all(asking)).await;
-    let late = |_| {
-        Failure::new(
-            Kind::Timeout,
-            code::INTERNAL,
-            format!("The client did not answer within {limit:?} (`timeouts.answer`)"),
-        )
-    };
-    Ok(questions.iter().map(|(key, _)| key.clone()).zip(answers.map_err(late)??).collect())
-}
-
-async fn ask(client: &Client, question: Object, sink: &Sink) -> Result<Json, Failure> {
-    let (method, mut params) =
-        (Method::parse(question.string("method").unwrap_or_default()), question.object("params").unwrap_or_default());
-    if !matches!(method, Method::Elicit | Method::Sample | Method::ListRoots) {
-        return Err(Failure::new(Kind::Broken, code::INTERNAL, "The upstream asked for input of an unknown kind"));
-    }
-    if let Some(missing) = capabilities::missing_for(&client.opened.claims.capabilities, &method, &params) {
-        return Err(Failure::missing_capability(missing));
-    }
-    if capabilities::is_url_elicitation(&method, &params) && !params.has("elicitationId") {
-        params.set("elicitationId", &*format!("{:032x}", random_id()));
-    }
-    let request = Request { id: new_id(), ..Request::new(method, params) };
-    let (answer, standing) = {
-        let mut state = client.session.0.lock();
-        (state.answer_to(request.id.clone()), state.standing.as_ref().map(|standing| standing.sink.clone()))
-    };
-    let message = Message::Request(request);
-    if !sink.send(message.clone()).await && !standing.unwrap_or_default().send(message).await {
-        return Err(Failure::invalid("The server has a question, but the client has no stream open to receive it"));
-    }
-    Ok(answer.await.map_err(|_| Failure::cancelled())?.unwrap_or_else(|error| client_error(&error)))
-}
-
-fn client_error(error: &RpcError) -> Json {
-    Object::new().with(meta::CLIENT_ERROR, Json::of(error)).into()
 }
 
 /// Releases a call that is parked on a session-era upstream, if its questions will never be answered.
@@ -154,47 +106,12 @@ impl Drop for Abandonment {
 /// Sends a request of the gateway's own that tidies up after a client.
 pub fn spawn_uncounted(scope: Scope, call: Call) {
     if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-        runtime.spawn(async move {
-            let mut record = Record::follow_up(&call.request.method);
-            record.void();
-            scope.dispatch(Call { sink: Sink::default(), ..call }, &mut record).await
-        });
+        runtime.spawn(async move { uncounted(&scope, call).await });
     }
 }
 
-/// Keeps progress rising, although each stateless round counts from its own start.
-#[derive(Default)]
-struct Progress {
-    last: Option<f64>,
-    offset: f64,
-}
-
-impl Progress {
-    async fn round(&mut self, scope: &Scope, call: &Call, record: &mut Record) -> Reply {
-        if !call.request.meta.has(meta::PROGRESS_TOKEN) {
-            return scope.dispatch(call.clone(), record).await;
-        }
-        let ((sink, reader), mut is_first) = (call.sink.branch(), true);
-        let work = Box::pin(scope.dispatch(Call { sink, ..call.clone() }, record));
-        Box::pin(reader.forward(&call.sink, work, |message| Some(self.adjust(message, &mut is_first)))).await
-    }
-
-    fn adjust(&mut self, mut message: Message, is_first: &mut bool) -> Message {
-        if let Message::Notification(notification) = &mut message
-            && notification.method == method::PROGRESS
-            && let Some(progress) = notification.params.decode::<f64>("progress")
-        {
-            if let (true, Some(last)) =
-                (std::mem::take(is_first), self.last.filter(|&last| progress + self.offset <= last))
-            {
-                self.offset = if progress > 0.0 { last } else { last - progress + 1.0 };
-            }
-            self.last = Some(progress + self.offset);
-            for key in ["progress", "total"].into_iter().filter(|_| self.offset != 0.0) {
-                let shifted = notification.params.decode::<f64>(key).map(|value| Json::of(&(value + self.offset)));
-                notification.params.put(key, shifted);
-            }
-        }
-        message
-    }
+async fn uncounted(scope: &Scope, call: Call) -> Reply {
+    let mut record = Record::follow_up(&call.request.method);
+    record.void();
+    scope.dispatch(Call { sink: Sink::default(), ..call }, &mut record).await
 }

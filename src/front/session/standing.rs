@@ -9,9 +9,11 @@ use super::Client;
 use super::state::{Session, Standing};
 use crate::call::{Failure, Sink, random_id};
 use crate::fleet::SessionEvent;
-use crate::front::endpoint::{Visit, refuse};
-use crate::front::reply::{self, Answer, Served, Work};
+use crate::front::endpoint::Visit;
+use crate::front::reply::{self, Answer, Served, refuse};
+use crate::front::stateless::check_version;
 use crate::front::stream::Stream;
+use crate::front::work::Work;
 use crate::observe::{Era, Record};
 use crate::protocol::{ListKind, Object, headers};
 use crate::route::Topic;
@@ -19,6 +21,7 @@ use crate::route::Topic;
 pub async fn get_or_delete(visit: Visit, method: http::Method, mut record: Record) -> Served {
     let has_session = record.era == Era::Session && visit.origin.headers.contains_key(&headers::SESSION);
     record.method = match method {
+        _ if let Err(failure) = check_version(&visit.origin.headers) => return refuse(failure, None, record),
         http::Method::GET if has_session => "GET",
         http::Method::DELETE if has_session => "DELETE",
         _ => {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use dashmap::DashMap;
+use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::state::{Opened, Session};
@@ -46,7 +47,9 @@ fn stored_key(id: SessionId) -> String {
 
 impl Sessions {
     pub fn new(fleet: &Arc<Fleet>) -> Self {
-        Self { fleet: fleet.clone(), live: DashMap::default(), ended: Cache::new(MAX_ENDED), swept: None.into() }
+        // The default policy would keep the oldest for good, and admit no more.
+        let ended = Cache::builder().max_capacity(MAX_ENDED).eviction_policy(EvictionPolicy::lru()).build();
+        Self { fleet: fleet.clone(), live: DashMap::default(), ended, swept: None.into() }
     }
 
     fn entry(&self, id: SessionId, cap: usize) -> Result<Arc<Session>, Failure> {

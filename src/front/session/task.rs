@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytestring::ByteString;
 
 use super::Client;
-use super::rounds::{ask_all, new_id, spawn_uncounted};
+use super::questions::{ask_all, new_id};
+use super::rounds::spawn_uncounted;
 use crate::call::{Call, Failure, Kind, Reply};
 use crate::observe::Record;
 use crate::protocol::{Method, Object, Request, RpcError, capabilities, code, meta};
@@ -96,7 +97,7 @@ async fn poll(client: &Client, task: &mut Running, mut state: Object, record: &m
             .filter(|(key, _)| !asked.contains(key))
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect();
-        for (key, answer) in ask_all(client, &new, &task.call.sink, record).await?.iter() {
+        for (key, answer) in ask_all(client, &new, (&task.call.sink, record), std::future::pending()).await?.iter() {
             asked.push(key.clone());
             undelivered.insert(key.clone(), answer.clone());
         }
@@ -111,11 +112,12 @@ async fn poll(client: &Client, task: &mut Running, mut state: Object, record: &m
 }
 
 fn ending(state: &Object) -> Option<Reply> {
-    let broken = |cause| Failure::new(Kind::Broken, code::INTERNAL, cause);
     Some(match &*state.string("status")? {
-        "completed" => state.object("result").ok_or_else(|| broken("The task completed without a result")),
-        "failed" => Err(state.decode::<RpcError>("error").map_or_else(|| broken("The task failed"), Failure::from)),
-        "cancelled" => Err(broken("The upstream cancelled the task")),
+        "completed" => state.object("result").ok_or_else(|| Failure::broken("The task completed without a result")),
+        "failed" => {
+            Err(state.decode::<RpcError>("error").map_or_else(|| Failure::broken("The task failed"), Failure::from))
+        }
+        "cancelled" => Err(Failure::broken("The upstream cancelled the task")),
         _ => return None,
     })
 }

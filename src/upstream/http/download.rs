@@ -62,7 +62,8 @@ impl Download {
 
     fn poll_raw(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, String>> {
         while let Some(Borrowed { connection, .. }) = &mut self.connection {
-            let frame = ready!(connection.poll_for(context, |fed| Pin::new(&mut self.body).poll_frame(fed))).transpose();
+            let frame =
+                ready!(connection.poll_for(context, |fed| Pin::new(&mut self.body).poll_frame(fed))).transpose();
             let frame = frame.map_err(|error| format!("broke off its reply: {}", root_cause(&error)))?;
             if let Some(connection) = self.connection.take_if(|_| frame.is_none() || self.body.is_end_stream()) {
                 connection.give_back();

@@ -1,13 +1,17 @@
 //! JSON-RPC messages out of a response body, as JSON or as server-sent events.
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
 use super::Download;
-use crate::protocol::sse::{Boundaries, Event};
-use crate::protocol::{Message, headers};
+use crate::call::{Outgoing, Sink};
+use crate::protocol::bulk::{Bulk, LONG};
+use crate::protocol::envelope::{Malformed, Payload};
+use crate::protocol::meta::ResultType;
+use crate::protocol::sse::{Decoder, Fields, Kind, Step};
+use crate::protocol::{Message, Pieces, Response, headers};
 
 enum Framing {
-    Events(Boundaries),
+    Events(Box<Decoder>),
     /// One JSON document, unless its first line turns out to be a whole message.
     Undecided,
     Document,
@@ -20,11 +24,13 @@ pub struct Reader {
     limit: usize,
     /// Received and not yet looked at.
     unread: Bytes,
-    /// The start of a frame that straddles chunks.
-    partial: BytesMut,
+    message: Pieces,
+    /// The members of a batch that have yet to be returned.
+    batch: std::vec::IntoIter<Result<Message, Malformed>>,
+    bulk: Option<Box<Bulk>>,
     pub last_event_id: Option<Bytes>,
     pub retry_ms: Option<u64>,
-    /// False after a message that could not be read: resuming would skip it, or meet it again.
+    /// False after a message that could not be read, or has partly gone on: resuming would skip it, or meet it again.
     pub is_resumable: bool,
 }
 
@@ -37,14 +43,14 @@ pub enum Item {
 impl Reader {
     pub fn new(response: http::Response<Download>, limit: usize) -> Self {
         let is_stream = headers::has_media_type(response.headers(), headers::EVENT_STREAM);
-        let framing = if is_stream { Framing::Events(Boundaries::default()) } else { Framing::Undecided };
-        let (unread, partial) = (Bytes::new(), BytesMut::new());
         Self {
             body: response.into_body(),
-            framing,
+            framing: if is_stream { Framing::Events(Box::default()) } else { Framing::Undecided },
             limit,
-            unread,
-            partial,
+            unread: Bytes::new(),
+            message: Pieces::default(),
+            batch: Default::default(),
+            bulk: None,
             last_event_id: None,
             retry_ms: None,
             is_resumable: true,
@@ -57,69 +63,104 @@ impl Reader {
 
     /// An error continues the sentence "Upstream `name` …".
     pub async fn next(&mut self) -> Result<Option<Item>, String> {
-        while let Some(mut frame) = self.frame().await? {
-            if self.is_stream() {
-                let event = Event::parse(&frame);
-                self.last_event_id = event.id.clone().or(self.last_event_id.take());
-                self.retry_ms = event.retry_ms.or(self.retry_ms);
-                if event.name.as_ref().is_some_and(|name| name == "endpoint") {
-                    return Ok(Some(Item::Endpoint(event.data)));
-                }
-                frame = if event.is_message() { event.data } else { Bytes::new() };
-            }
-            if frame.trim_ascii().is_empty() {
-                continue;
-            }
-            match (Message::parse(frame.clone()), &self.framing) {
-                (Ok(message), framing) => {
-                    if matches!(framing, Framing::Undecided) {
-                        self.framing = Framing::Lines;
-                    }
-                    return Ok(Some(Item::Message(message)));
-                }
-                (Err(_), Framing::Undecided) => {
-                    self.framing = Framing::Document;
-                    self.partial.extend_from_slice(&frame);
-                }
-                (Err(malformed), _) => {
-                    self.is_resumable = false;
-                    return Err(format!("sent an invalid message: {}", malformed.error.message));
-                }
-            }
-        }
-        Ok(None)
+        self.next_for(&Sink::default()).await
     }
 
-    async fn frame(&mut self) -> Result<Option<Bytes>, String> {
+    /// The same, but the long members of a result go to `sink` as they come, if it takes them.
+    pub async fn next_for(&mut self, sink: &Sink) -> Result<Option<Item>, String> {
         loop {
-            let end = match &mut self.framing {
-                Framing::Events(boundaries) => boundaries.find(&self.unread),
-                Framing::Undecided | Framing::Lines => memchr::memchr(b'\n', &self.unread).map(|at| at + 1),
-                Framing::Document => None,
+            if let Some(member) = self.batch.next() {
+                return member
+                    .map(|message| Some(Item::Message(message)))
+                    .map_err(|malformed| self.invalid(&malformed));
+            }
+            let Some(fields) = self.gather(sink).await? else { return Ok(None) };
+            let text = self.message.take();
+            self.last_event_id = fields.id.or(self.last_event_id.take());
+            self.retry_ms = fields.retry_ms.or(self.retry_ms);
+            if self.bulk.take().is_some_and(|bulk| bulk.has_begun()) {
+                return rest_of_result(text).map(Some);
+            }
+            match fields.kind {
+                Kind::Endpoint => return Ok(Some(Item::Endpoint(text))),
+                Kind::Message if !text.trim_ascii().is_empty() => {}
+                _ => continue,
+            }
+            let (payload, is_undecided) = (Payload::parse(text.clone()), matches!(self.framing, Framing::Undecided));
+            if is_undecided {
+                self.framing = if payload.is_ok() { Framing::Lines } else { Framing::Document };
+            }
+            match payload {
+                Ok(Payload::One(message)) => return Ok(Some(Item::Message(message))),
+                Ok(Payload::Batch(members)) => self.batch = members.into_iter(),
+                Err(_) if is_undecided => self.message.push(text),
+                Err(malformed) => return Err(self.invalid(&malformed)),
+            }
+        }
+    }
+
+    fn invalid(&mut self, malformed: &Malformed) -> String {
+        self.is_resumable = false;
+        format!("sent an invalid message: {}", malformed.error.message)
+    }
+
+    /// Reads up to the end of the next event, line or document.
+    async fn gather(&mut self, sink: &Sink) -> Result<Option<Fields>, String> {
+        loop {
+            let (piece, ends_line) = match &mut self.framing {
+                Framing::Events(decoder) => match decoder.next(&mut self.unread) {
+                    Some(Step::End(fields)) => return Ok(Some(fields)),
+                    Some(Step::Data(data)) => (data, false),
+                    None => (Bytes::new(), false),
+                },
+                Framing::Undecided | Framing::Lines if let Some(at) = memchr::memchr(b'\n', &self.unread) => {
+                    (self.unread.split_to(at + 1), true)
+                }
+                _ => (std::mem::take(&mut self.unread), false),
             };
-            let piece = self.unread.split_to(end.unwrap_or(self.unread.len()));
-            if self.partial.len() + piece.len() > self.limit {
+            let length = self.message.len() + piece.len();
+            if length > self.limit {
                 self.is_resumable = false;
                 return Err(format!("sent a message larger than {} bytes (`caps.response_bytes`)", self.limit));
             }
+            self.message.push(piece);
+            if length > LONG || self.bulk.is_some() {
+                Box::pin(self.pass_bulk(sink)).await;
+            }
             // An event that the stream ends in the middle of does not count.
-            let is_last = self.body.is_finished() && !self.is_stream();
-            if (end.is_some() || is_last) && self.partial.is_empty() {
-                return Ok(Some(piece).filter(|piece| !piece.is_empty()));
+            let is_over = self.unread.is_empty() && self.body.is_finished();
+            if is_over || (ends_line && self.bulk.as_ref().is_none_or(|bulk| bulk.has_seen_the_end())) {
+                return Ok((length > 0 && !self.is_stream()).then(Fields::default));
             }
-            self.partial.extend_from_slice(&piece);
-            if end.is_some() || is_last {
-                return Ok(Some(std::mem::take(&mut self.partial).freeze()));
+            if self.unread.is_empty() {
+                self.unread = self.body.chunk().await?.unwrap_or_default();
             }
-            match self.body.chunk().await? {
-                Some(chunk) => self.unread = chunk,
-                None if self.is_stream() => return Ok(None),
-                None => {}
-            }
+        }
+    }
+
+    async fn pass_bulk(&mut self, sink: &Sink) {
+        if !self.bulk.as_ref().is_some_and(|bulk| bulk.has_begun()) && !sink.takes_bulk() {
+            return self.bulk = None;
+        }
+        for bytes in self.bulk.get_or_insert_with(|| Box::new(Bulk::new(LONG))).extract(self.message.joined()) {
+            self.is_resumable = false;
+            sink.pass(Outgoing::Bulk(bytes)).await;
         }
     }
 
     pub fn finish(self) {
         self.body.finish();
+    }
+}
+
+/// Once part of a result has gone to the client, the message can be nothing else.
+fn rest_of_result(text: Bytes) -> Result<Item, String> {
+    match Message::parse(text) {
+        Ok(Message::Response(Response { id, outcome: Ok(result) }))
+            if ResultType::of(&result) == ResultType::Complete =>
+        {
+            Ok(Item::Message(Message::Response(Response { id, outcome: Ok(result) })))
+        }
+        _ => Err("began a long result and did not complete it".into()),
     }
 }

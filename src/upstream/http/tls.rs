@@ -34,6 +34,7 @@ pub fn client_config(settings: &UpstreamTls) -> Result<ClientConfig, String> {
 /// Talks to identity providers and trace receivers. It follows no redirect, which could carry a secret elsewhere.
 pub struct ProviderClient(pub reqwest::Client);
 
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
 /// Key sets and token replies are a few kilobytes.
 const MAX_PROVIDER_REPLY: usize = 1 << 20;
 
@@ -41,7 +42,12 @@ impl ProviderClient {
     /// Trusts `ca`, or else the system's roots.
     pub fn trusting(ca: &Option<File>) -> Result<Self, String> {
         let tls = client_config(&UpstreamTls { ca: ca.clone(), cert: None, key: None })?;
-        let builder = reqwest::Client::builder()
+        // Only for https, since a proxy would read the secrets in a plain request.
+        let proxy = PROXY_VARIABLES.iter().find_map(|name| reqwest::Proxy::https(std::env::var(name).ok()?).ok());
+        let builder = (proxy.into_iter())
+            .fold(reqwest::Client::builder().no_proxy(), |builder, proxy| {
+                builder.proxy(proxy.no_proxy(reqwest::NoProxy::from_env()))
+            })
             .tls_backend_preconfigured(tls)
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("portico/", env!("CARGO_PKG_VERSION")))

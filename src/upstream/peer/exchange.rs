@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{INBOX, Peer, Wire, streamable};
-use crate::call::{Failure, Kind, Origin, Reply};
+use crate::call::{Call, Failure, Kind, Reply};
 use crate::protocol::{
     Json, Message, Method, Notification, Object, Request, Response, RpcError, code, headers, meta, method,
 };
@@ -30,7 +30,8 @@ pub struct Exchange {
 
 impl Peer {
     /// Gives the request an id and a progress token that are unique on this peer.
-    pub fn start(self: &Arc<Self>, mut request: Request, origin: Option<&Origin>) -> Result<Exchange, Failure> {
+    pub fn start(self: &Arc<Self>, mut request: Request, call: Option<&Call>) -> Result<Exchange, Failure> {
+        let origin = call.map(|call| &call.origin);
         let id = self.next_id.fetch_add(1, Relaxed);
         request.id = Json::of(&id);
         if request.meta.has(meta::PROGRESS_TOKEN) {
@@ -50,7 +51,10 @@ impl Peer {
         let needs_cancelling = request.method != Method::Initialize;
         let (peer, client) = (self.clone(), origin.map(|origin| origin.headers.clone()));
         let driver: Driver = match self.wire {
-            Wire::Streamable(_) => Box::pin(streamable::request(peer, id, request.encode(), client)),
+            Wire::Streamable(_) => {
+                let sink = call.map(|call| call.sink.clone()).unwrap_or_default();
+                Box::pin(streamable::request(peer, id, request.encode(), client, sink))
+            }
             _ => {
                 // These wires have no headers for each request.
                 for (key, name) in
@@ -116,6 +120,10 @@ impl Exchange {
             Err(failure) => failure.kind == Kind::Broken,
         };
         next
+    }
+
+    pub fn withdrawals(&self) -> Arc<Notify> {
+        self.peer.waiting.lock().withdrawals(self.id)
     }
 
     /// Keeps the request's stream read, and its pings answered, while nobody calls [`Self::next`].

@@ -181,7 +181,10 @@ impl Peer {
             Message::Response(Response { id: None, outcome: Err(_) }) => (self.waiting.lock().only(), false),
             Message::Response(response) => (response.id.as_ref().and_then(number), false),
             Message::Request(request) => match self.question_for(request, stream) {
-                Ok(target) => (Some(target), stream.is_some()),
+                Ok(target) => {
+                    self.waiting.lock().note_question(target, &request.id);
+                    (Some(target), stream.is_some())
+                }
                 Err(_) if self.hold(request) => return,
                 Err(outcome) => return drop(self.answer(request.id.clone(), outcome).await),
             },
@@ -190,7 +193,8 @@ impl Peer {
                 None => return self.spread(notification).await,
             },
         };
-        let Some(inbox) = target.and_then(|id| self.waiting.lock().inbox(id)) else { return };
+        let Some((id, inbox)) = target.and_then(|id| Some((id, self.waiting.lock().inbox(id)?))) else { return };
+        let withdraws = matches!(&message, Message::Notification(told) if told.method == method::CANCELLED);
         // A request's own stream can wait for its reader. A shared one must not.
         if own_stream {
             let _ = inbox.send(message).await;
@@ -198,6 +202,9 @@ impl Peer {
             let _ = inbox.try_send(message);
         } else if let Message::Request(request) = message {
             let _ = self.answer(request.id, Err(RpcError::new(code::INTERNAL, "The client is not keeping up"))).await;
+        }
+        if withdraws {
+            self.waiting.lock().withdrawals(id).notify_one();
         }
     }
 
@@ -234,8 +241,8 @@ impl Peer {
         match &*notification.method {
             method::PROGRESS => params.get(meta::PROGRESS_TOKEN).and_then(number),
             method::LOG | method::ELICITATION_COMPLETE => stream.or_else(|| self.waiting.lock().for_log()),
-            // A stateless server ends a subscription this way.
-            method::CANCELLED => params.get("requestId").and_then(number),
+            // A session-era server withdraws a question this way, and a stateless one ends a subscription.
+            method::CANCELLED => params.get("requestId").and_then(|id| self.waiting.lock().asker(id).or(number(id))),
             _ if is_change(notification) => None,
             _ => stream,
         }

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use super::process::Process;
 use super::{Peer, Wire};
 use crate::call::{Failure, Kind};
+use crate::protocol::envelope::Payload;
 use crate::protocol::verdict::Watch;
 use crate::protocol::{Message, Response, Rope, scanner};
 use crate::upstream::Context;
@@ -98,7 +99,12 @@ async fn read(peer: &Arc<Peer>, stdout: impl AsyncRead + Unpin) -> Option<String
         if line.len() == limit {
             return Some(format!("sent a message larger than {limit} bytes (`caps.response_bytes`)"));
         }
-        if let Some(message) = salvage(&peer.context, line.into()) {
+        let line = Bytes::from(line);
+        if let Some(Ok(Payload::Batch(members))) = line.starts_with(b"[").then(|| Payload::parse(line.clone())) {
+            for message in members.into_iter().flatten() {
+                peer.receive(message, None).await;
+            }
+        } else if let Some(message) = salvage(&peer.context, line) {
             peer.receive(message, None).await;
         }
     }

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, header};
 use tokio::sync::oneshot;
 
 use super::{Peer, Wire};
-use crate::call::{Body, Failure, Kind};
+use crate::call::{Body, Failure, Kind, Sink};
 use crate::protocol::{Json, Message, Response, Rope, Version, headers};
 use crate::upstream::Backoff;
 use crate::upstream::http::{Download, Http, Item, Reader};
@@ -100,13 +100,14 @@ pub async fn request(
     id: u64,
     body: Rope,
     client: Option<Arc<HeaderMap>>,
+    sink: Sink,
 ) -> Result<Option<Response>, Failure> {
     let Some(wire) = wire(&peer) else { return Ok(None) };
     let id_json = Json::of(&id);
     let response = wire.post(&peer, body, client.as_deref()).await?;
     let mut reader = Reader::new(response, peer.context.message_limit());
     loop {
-        let cause = match reader.next().await {
+        let cause = match reader.next_for(&sink).await {
             Ok(Some(Item::Message(Message::Response(response)))) if response.answers(&id_json) => {
                 reader.finish();
                 return Ok(Some(response));
@@ -116,6 +117,8 @@ pub async fn request(
             }
             Ok(Some(Item::Message(message))) => {
                 Box::pin(peer.receive(message, Some(id))).await;
+                // Lets the message go on before a long result can overtake it.
+                tokio::task::yield_now().await;
                 continue;
             }
             Ok(Some(Item::Endpoint(_))) => return Err(peer.context.fail(Kind::Refused(405), "speaks HTTP+SSE")),
@@ -146,7 +149,7 @@ async fn resume(peer: &Peer, wire: &Streamable, ended: Reader) -> Option<Reader>
 
 /// The wait that the server asked for, within reason.
 fn delay(reader: &Reader) -> Option<Duration> {
-    reader.retry_ms.map(|ms| Duration::from_millis(ms.clamp(20, 30_000)))
+    reader.retry_ms.map(|ms| Duration::from_millis(ms.clamp(20, 3_600_000)))
 }
 
 /// Holds the `GET` stream, which carries pings, changes, and questions that name no call.

@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use crate::call::{Origin, SessionId};
-use crate::protocol::Message;
+use crate::protocol::{Json, Message};
+
+/// The latest questions of one call that the server can still withdraw.
+const MAX_ASKED: usize = 64;
 
 struct Waiter {
     inbox: mpsc::Sender<Message>,
     /// Who is behind it, if it is a call during which a client can be asked.
     client: Option<(Arc<str>, Option<SessionId>)>,
+    asked: Vec<Json>,
+    withdrawals: Option<Arc<Notify>>,
 }
 
 #[derive(Default)]
@@ -29,7 +34,8 @@ impl Waiters {
         if let Some(caller) = client.map(|client| &client.caller.id) {
             self.has_served_others |= self.first_caller.get_or_insert_with(|| caller.clone()) != caller;
         }
-        self.open.insert(id, Waiter { inbox, client: client.map(|client| (client.caller.id.clone(), client.session)) });
+        let client = client.map(|client| (client.caller.id.clone(), client.session));
+        self.open.insert(id, Waiter { inbox, client, asked: Vec::new(), withdrawals: None });
     }
 
     pub fn remove(&mut self, id: u64, was_answered: bool) {
@@ -50,6 +56,23 @@ impl Waiters {
 
     pub fn inbox(&self, id: u64) -> Option<mpsc::Sender<Message>> {
         self.open.get(&id).map(|waiter| waiter.inbox.clone())
+    }
+
+    pub fn note_question(&mut self, id: u64, question: &Json) {
+        if let Some(Waiter { asked, .. }) = self.open.get_mut(&id) {
+            asked.truncate(MAX_ASKED - 1);
+            asked.insert(0, question.detached());
+        }
+    }
+
+    /// The request during which `question` was asked.
+    pub fn asker(&self, question: &Json) -> Option<u64> {
+        self.open.iter().find(|(_, waiter)| waiter.asked.contains(question)).map(|(id, _)| *id)
+    }
+
+    /// Is notified when the server withdraws a question of this request.
+    pub fn withdrawals(&mut self, id: u64) -> Arc<Notify> {
+        self.open.get_mut(&id).map(|waiter| waiter.withdrawals.get_or_insert_default().clone()).unwrap_or_default()
     }
 
     pub fn only(&self) -> Option<u64> {

@@ -29,7 +29,7 @@ pub async fn converse(session: Arc<Session>, call: &Call, parking: &Parking) -> 
         }
         to_session_era(&mut request)?;
     }
-    let exchange = session.peer.start(request, Some(&call.origin))?;
+    let exchange = session.peer.start(request, Some(call))?;
     carry_on(Conversation { exchange, session, questions: Vec::new(), early: None }, call, parking).await
 }
 
@@ -68,11 +68,19 @@ fn as_outcome(answer: Object, call: &Call) -> Result<Object, RpcError> {
     answer.decode(meta::CLIENT_ERROR).filter(|_| call.origin.session.is_some()).map_or(Ok(answer), Err)
 }
 
-/// Only a parked call can be handed a client's error. Any other call ends with it.
+pub fn awaits_withdrawal(call: &Call) -> bool {
+    let answers = call.origin.session.and_then(|_| call.request.params.object("inputResponses"));
+    answers.is_some_and(|answers| answers.has(meta::AWAIT_WITHDRAWAL))
+}
+
+/// Only a parked call can be handed a client's error, or be watched. Any other call ends with that.
 pub fn refuse_client_errors(call: &Call) -> Result<(), Failure> {
     let Some(answers) = call.origin.session.and_then(|_| call.request.params.object("inputResponses")) else {
         return Ok(());
     };
+    if answers.has(meta::AWAIT_WITHDRAWAL) {
+        return Err(stale_state());
+    }
     let of_one = || answers.iter().find_map(|(_, answer)| answer.at(&[meta::CLIENT_ERROR]));
     match answers.get(meta::CLIENT_ERROR).cloned().or_else(of_one).and_then(|error| error.decode::<RpcError>()) {
         Some(error) => {
@@ -111,6 +119,10 @@ async fn carry_on(mut conversation: Conversation, call: &Call, parking: &Parking
             {
                 return Err(conversation.session.peer.context.broken("ended the subscription"));
             }
+            Message::Notification(told) if told.method == method::CANCELLED => {
+                conversation.questions.retain(|question| Some(&question.id) != told.params.get("requestId"));
+                gathered_at.take_if(|_| conversation.questions.is_empty());
+            }
             Message::Notification(notification) => {
                 if let Some(notification) = for_client(notification, call) {
                     call.sink.notify(notification).await;
@@ -125,6 +137,8 @@ async fn carry_on(mut conversation: Conversation, call: &Call, parking: &Parking
                         return Err(refusal);
                     }
                 } else {
+                    // The result will be the answer to a later request.
+                    call.sink.allow_bulk(false);
                     conversation.questions.push(question);
                     gathered_at.get_or_insert_with(|| Instant::now() + GATHER);
                 }
@@ -134,6 +148,9 @@ async fn carry_on(mut conversation: Conversation, call: &Call, parking: &Parking
 }
 
 fn refusal(question: &Request, call: &Call) -> Option<Failure> {
+    if call.sink.bulk_bytes() > 0 {
+        return Some(Failure::invalid("A client cannot be asked once the result has begun"));
+    }
     if !call.request.method.takes_input() {
         return Some(Failure::invalid(format!("A client cannot be asked during {}", call.request.method.label())));
     }
@@ -171,8 +188,6 @@ fn for_client(mut notification: Notification, call: &Call) -> Option<Notificatio
         }
         method::LOG => request.log_level().map_or(is_session_era, |level| level.admits(&notification)),
         method::ELICITATION_COMPLETE => is_session_era,
-        // It names a request by an id that only the gateway knows.
-        method::CANCELLED => false,
         _ => true,
     };
     is_wanted.then_some(notification)
@@ -189,6 +204,11 @@ fn to_stateless(outcome: Result<Object, RpcError>, call: &Call) -> Reply {
             Err(RpcError { code: code::INVALID_PARAMS, ..error }.into())
         }
         Err(error) if error.code == code::URL_ELICITATION_REQUIRED => url_questions(error, call),
+        // To a stateless client these codes are the spec's, and some say that the call did not run.
+        Err(error) if code::RESERVED.contains(&error.code) && call.origin.session.is_none() => {
+            Err(RpcError { code: code::INTERNAL, message: format!("{} (code {})", error.message, error.code), ..error }
+                .into())
+        }
         Err(error) => Err(error.into()),
     }
 }
@@ -200,7 +220,7 @@ fn url_questions(error: RpcError, call: &Call) -> Reply {
         return Err(RpcError::new(code::INTERNAL, error.message).into());
     };
     if let Some(missing) = capabilities::missing_for(&call.request.capabilities(), &Method::Elicit, first) {
-        return Err(Failure::missing_capability(missing));
+        return Err(if call.origin.session.is_some() { error.into() } else { Failure::missing_capability(missing) });
     }
     let entry = |(index, params)| (format!("{URL_KEY}{index}").into(), input_request(&Method::Elicit, params, call));
     Ok(input_required(all.into_iter().enumerate().map(entry).collect()))

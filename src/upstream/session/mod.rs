@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bytestring::ByteString;
 
-pub use converse::{converse, refuse_client_errors, resume};
+pub use converse::{awaits_withdrawal, converse, refuse_client_errors, resume};
 pub use parking::{Parking, Ticket};
 pub use table::{Key, Owner, Sessions};
 

@@ -87,6 +87,14 @@ impl Parking {
         parked.map(|parked| parked.conversation).ok_or_else(stale_state)
     }
 
+    /// Returns once the server has withdrawn one of the questions that the call waits on.
+    pub async fn until_withdrawal(&self, ticket: &Ticket) -> Result<(), Failure> {
+        let withdrawals =
+            self.calls.lock().get(&ticket.number).map(|parked| parked.conversation.exchange.withdrawals());
+        withdrawals.ok_or_else(stale_state)?.notified().await;
+        Ok(())
+    }
+
     pub fn reap(&self) {
         self.calls.lock().retain(|_, parked| parked.expires > Instant::now());
     }

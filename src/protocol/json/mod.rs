@@ -1,15 +1,18 @@
 //! JSON kept as the text it arrived in, so numbers and payloads are never re-encoded.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::de::{DeserializeOwned, DeserializeSeed, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::Rope;
+
+mod split;
+
+use split::Splitter;
 
 /// One valid JSON value. Clones share the buffer.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -27,7 +30,7 @@ impl Json {
     }
 
     pub fn parse(text: &ByteString) -> serde_json::Result<Self> {
-        serde_json::from_str::<&RawValue>(text).map(|raw| Self(text.slice_ref(raw.get())))
+        serde_json::from_str::<IgnoredAny>(text).map(|_| Self(text.slice_ref(text.trim_ascii())))
     }
 
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
@@ -91,12 +94,11 @@ impl Json {
 
     /// The length of an array, found without allocating: one of `1,1,1` is many times its size once split.
     pub fn count(&self) -> Option<usize> {
-        self.decode::<Vec<serde::de::IgnoredAny>>().map(|items| items.len())
+        self.decode::<Vec<IgnoredAny>>().map(|items| items.len())
     }
 
     pub fn array(&self) -> Option<Vec<Self>> {
-        let items: Vec<&RawValue> = serde_json::from_str(&self.0).ok()?;
-        Some(items.into_iter().map(|raw| Self(self.0.slice_ref(raw.get()))).collect())
+        Splitter::new(&self.0).array()
     }
 
     /// The value under a chain of object keys, unless it is null.
@@ -152,10 +154,7 @@ impl Object {
 
     /// In the same pass, splits the member with one of the keys `inner`, which must be an object. `{}` takes its place.
     pub fn parse_with(text: &ByteString, inner: &[&str]) -> serde_json::Result<(Self, Option<Self>)> {
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        let objects = Members { text, inner }.deserialize(&mut deserializer)?;
-        deserializer.end()?;
-        Ok(objects)
+        Splitter::new(text).whole_object(inner)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -240,9 +239,7 @@ impl Object {
             if index > 0 {
                 out.text(",");
             }
-            out.quoted(key);
-            out.text(":");
-            out.json(value);
+            out.member(key, value);
         }
     }
 }
@@ -252,52 +249,3 @@ impl FromIterator<(ByteString, Json)> for Object {
         Self(members.into_iter().collect())
     }
 }
-
-struct Members<'a> {
-    text: &'a ByteString,
-    inner: &'a [&'a str],
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> DeserializeSeed<'de> for Members<'de> {
-    type Value = (Object, Option<Object>);
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = (Object, Option<Object>);
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (text, mut members, mut inner) = (self.text, Vec::with_capacity(6), None);
-        while let Some(Key(key)) = map.next_key()? {
-            let is_inner = self.inner.contains(&&*key);
-            if members.len() == MAX_MEMBERS || (is_inner && inner.is_some()) {
-                return Err(serde::de::Error::custom(format_args!("too many members: the most is {MAX_MEMBERS}")));
-            }
-            let value = if is_inner {
-                inner = Some(map.next_value_seed(Members { text, inner: &[] })?.0);
-                Json::EMPTY_OBJECT
-            } else {
-                Json(text.slice_ref(map.next_value::<&RawValue>()?.get()))
-            };
-            let key = match key {
-                Cow::Borrowed(key) => text.slice_ref(key),
-                Cow::Owned(key) => key.into(),
-            };
-            members.push((key, value));
-        }
-        Ok((Object(members), inner))
-    }
-}
-
-/// Only envelopes and schemas are split, so this bounds memory without touching payloads.
-const MAX_MEMBERS: usize = 10_000;
