@@ -238,3 +238,22 @@ async fn a_running_call_holds_its_place_until_it_ends_and_a_refused_one_costs_no
         eventually("the place to be free", async || ada.call(&echo, json!({})).await.status == 200).await;
     }
 }
+
+#[tokio::test]
+async fn a_client_that_resumes_tls_is_asked_for_the_certificate_that_a_reload_made_necessary() {
+    let authority = Authority::new();
+    let gateway = Gateway::start_with("", "", &[("ca.pem", &authority.pem())]).await;
+    let (cert, key) = authority.issue("agent.example", "robots");
+    let http = gateway.http().identity(reqwest::Identity::from_pem((cert + &key).as_bytes()).unwrap());
+    let client = Client::new(http.http1_only().pool_max_idle_per_host(0).build().unwrap(), &gateway.url);
+    client.tools().await;
+    gateway.reload("[auth.client_certs]\nca = 'ca.pem'").await;
+    assert_eq!(client.request("tools/list", json!({})).await.status, 200);
+}
+
+#[tokio::test]
+async fn an_empty_alternative_in_a_glob_counts() {
+    let upstream = Mock::start(Era::Strict, &["delete", "delete_all", "echo"]).await;
+    let rule = "[[policy]]\nwho = ['*']\nallow = ['*']\ndeny = ['up_delete{,_all}']";
+    assert_eq!(Gateway::start(&(upstream.table("up") + rule)).await.stateless().tools().await, ["up_echo"]);
+}

@@ -143,23 +143,27 @@ async fn stalled_headers_and_handshakes_are_cut_off() {
 }
 
 #[tokio::test]
-async fn an_upstreams_endless_message_or_compressed_bomb_is_cut_off() {
-    use std::io::Write;
-    let upstream = Mock::start(Era::Session, &["endless", "bomb", "echo"]).await;
-    upstream.intercept(|seen| {
-        let ((tap, mut response), mut start) = (events(), format!("data: {}", " ".repeat(4 << 20)).into_bytes());
-        if seen.calls("bomb") {
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            encoder.write_all(&start).unwrap();
-            start = encoder.finish().unwrap();
-            response.headers_mut().insert("content-encoding", "gzip".parse().unwrap());
+async fn a_client_that_sends_all_of_its_body_before_reading_still_gets_the_refusal() {
+    let gateway = Gateway::start("[[auth.keys]]\nname = 'ci'\nkey = 'k'").await;
+    let mut socket = TcpStream::connect(gateway.address()).await.unwrap();
+    for length in [20_000_000, 2] {
+        let head = format!("POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n");
+        socket.write_all(head.as_bytes()).await.unwrap();
+        socket.write_all(&vec![b' '; length]).await.unwrap();
+        let mut response = Vec::new();
+        while !response.ends_with(b"}}") {
+            assert!(socket.read_buf(&mut response).await.unwrap() > 0);
         }
-        tap.raw(start);
-        (seen.calls("bomb") || seen.calls("endless")).then_some(response)
-    });
-    let gateway = Gateway::start(&(upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'")).await;
-    for tool in ["up_endless", "up_bomb"] {
-        assert_has(gateway.stateless().call(tool, json!({})).await.message(), "caps.response_bytes");
+        assert!(response.starts_with(b"HTTP/1.1 401"));
     }
-    assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
+}
+
+#[tokio::test]
+async fn an_unknown_version_is_refused_on_notifications_and_streams_too() {
+    let gateway = Gateway::start("").await;
+    let client = gateway.session().await.with("mcp-protocol-version", "1999-01-01");
+    let notification = json!({"jsonrpc": "2.0", "method": "notifications/cancelled"}).to_string();
+    for (verb, body) in [(http::Method::POST, &*notification), (http::Method::GET, ""), (http::Method::DELETE, "")] {
+        assert_eq!(client.send(verb, body).await.finish().await.refusal(), (400, -32022));
+    }
 }

@@ -221,3 +221,23 @@ async fn with_pins_a_new_or_changed_tool_is_withheld_until_it_is_pinned_again() 
     assert_eq!(pin(&["pin"]).await.code, 0);
     eventually("the pins to be reloaded", async || gateway.stateless().tools().await.len() == 3).await;
 }
+
+#[tokio::test]
+async fn prefixed_and_unprefixed_names_stay_in_one_order_across_pages_and_changes() {
+    let [first, second] = [Mock::start(Era::Strict, &["x", "y"]).await, Mock::start(Era::Strict, &["x"]).await];
+    let (bare, empty) = (Mock::start(Era::Strict, &["a", "c", "z"]).await, Mock::start(Era::Strict, &[]).await);
+    let tables = first.table("b") + &second.table("d") + &empty.table("e") + &bare.table("bare") + "prefix = ''";
+    let gateway = Gateway::start(&(tables + "\n[catalog]\npage_size = 2")).await;
+    let read_all = async || {
+        let (mut names, mut params) = (Vec::new(), json!({}));
+        loop {
+            let page = gateway.stateless().request("tools/list", params).await;
+            names.extend(page.names("tools", "name"));
+            let Some(cursor) = page.result().get("nextCursor") else { return names.join(" ") };
+            params = json!({"cursor": cursor});
+        }
+    };
+    assert_eq!(read_all().await, "a b_x b_y c d_x z");
+    second.add_tool("w");
+    eventually("the change", async || read_all().await == "a b_x b_y c d_w d_x z").await;
+}

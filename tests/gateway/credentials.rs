@@ -120,3 +120,17 @@ async fn no_secret_appears_in_a_log_an_error_a_metric_or_the_admin_api() {
     assert_has(&shown, "invalid_client");
     assert!(!shown.contains("-secret"), "{shown}");
 }
+
+#[tokio::test]
+async fn a_proxy_in_the_environment_gets_https_requests_to_providers_and_no_plain_ones() {
+    let (upstream, issuer) = (Mock::start(Era::Strict, &["echo"]).await, Issuer::start().await);
+    let proxy = Mock::start(Era::Lax, &[]).await;
+    let address = proxy.url.replace("/mcp", "");
+    let environment = [("HTTP_PROXY", &*address), ("HTTPS_PROXY", &address), ("NO_PROXY", ""), ("no_proxy", "")];
+    let plain = oauth(&issuer, "client_credentials");
+    let tables = upstream.table("up") + &plain + &upstream.table("secure") + &plain.replace("http:", "https:");
+    let gateway = Gateway::start_in(&environment, "tls = false", &tables, &[]).await;
+    assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
+    let seen = proxy.state().seen.clone();
+    assert!(!seen.is_empty() && seen.iter().all(|seen| seen.verb == "CONNECT"), "{seen:?}");
+}

@@ -109,3 +109,22 @@ async fn the_habits_of_real_clients_are_served() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_upload_that_its_upstream_does_not_read_blocks_no_other_on_the_same_http2_connection() {
+    let upstream = Mock::start(Era::Strict, &["echo", "deaf"]).await;
+    upstream.state().delays.push(("deaf", PATIENCE * 2));
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let client = Client::new(gateway.http().http2_prior_knowledge().build().unwrap(), &gateway.url);
+    let others = async {
+        gateway.await_metric("portico_requests_in_flight", &[], 1.0).await;
+        for _ in 0..20 {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            assert_eq!(client.call("up_echo", json!({"text": "x".repeat(300_000)})).await.text(), "echo");
+        }
+    };
+    tokio::select! {
+        reply = client.call("up_deaf", json!({"text": "x".repeat(30 << 20)})) => panic!("{reply:?}"),
+        () = others => {}
+    }
+}

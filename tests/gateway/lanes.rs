@@ -1,3 +1,6 @@
+use std::time::Duration;
+
+use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -199,5 +202,67 @@ async fn a_failure_carries_the_id_if_the_first_256_kib_hold_it_and_else_an_http_
         );
         let reply = gateway.stateless().mirroring("tools/call", Some("s_echo")).post(body).await;
         assert_eq!((reply.refusal(), &reply.last()["id"]), ((status, -32603), &id));
+    }
+}
+
+#[tokio::test]
+async fn after_an_upstream_refuses_the_headers_listing_again_shows_its_new_schema() {
+    let upstream = Mock::start(Era::Strict, &["sql"]).await;
+    upstream.state().hints = (3_600_000, "public");
+    let gateway = Gateway::start(&all_lanes(&upstream)).await;
+    upstream.state().tools[0]["description"] = "new".into();
+    upstream.intercept(|seen| {
+        let mismatch = json!({"jsonrpc": "2.0", "id": 7, "error": {"code": -32020, "message": "no Mcp-Param-Region"}});
+        seen.is_call().then(|| json_response(400, mismatch))
+    });
+    // A list is not read twice within a second.
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    for (index, (_, prefix)) in LANES.into_iter().enumerate() {
+        assert_eq!(gateway.stateless().call(&format!("{prefix}sql"), json!({})).await.refusal(), (400, -32020));
+        let list = gateway.stateless().request("tools/list", json!({})).await;
+        assert_eq!(list.raw.matches(r#""description":"new""#).count(), index + 1);
+    }
+}
+
+#[tokio::test]
+async fn no_stream_opens_before_the_upstreams_status_is_known() {
+    let upstream = Mock::start(Era::Strict, &["task"]).await;
+    upstream.state().delays.push(("task", Duration::from_secs(3)));
+    let gateway = Gateway::start(&all_lanes(&upstream)).await;
+    let call = async |(_, prefix)| gateway.stateless().call(&format!("{prefix}task"), json!({})).await.refusal();
+    assert_eq!(join_all(LANES.map(call)).await, [(400, -32021); 3]);
+}
+
+#[tokio::test]
+async fn every_quiet_stream_keeps_getting_comments() {
+    let upstream = Mock::start(Era::Strict, &["hang"]).await;
+    let gateway = Gateway::start(&all_lanes(&upstream)).await;
+    upstream.intercept(|seen| {
+        let (tap, response) = seen.is_call().then(events)?;
+        tokio::spawn(async move { tap.0.closed().await });
+        Some(response)
+    });
+    let [stateless, session] = gateway.clients().await;
+    let begin = async |(_, prefix)| stateless.begin("tools/call", json!({"name": format!("{prefix}hang")})).await;
+    let mut streams = join_all(LANES.map(begin)).await;
+    streams.extend([stateless.listen(&[]).await, session.listen(&[]).await]);
+    for mut stream in streams {
+        while stream.raw.matches(":\n\n").count() < 2 {
+            assert!(stream.read().await);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_byte_order_mark_at_the_start_of_a_stream_costs_no_event() {
+    let upstream = Mock::start(Era::Strict, &["echo"]).await;
+    upstream.intercept(|seen| {
+        let (tap, response) = seen.is_call().then(events)?;
+        tap.raw("\u{feff}data: {\"jsonrpc\":\"2.0\",\"id\":7,\"result\":{\"content\":[{\"text\":\"ok\"}]}}\n\n");
+        Some(response)
+    });
+    let gateway = Gateway::start(&all_lanes(&upstream)).await;
+    for (_, prefix) in LANES {
+        assert_eq!(gateway.stateless().call(&format!("{prefix}echo"), json!({})).await.text(), "ok");
     }
 }

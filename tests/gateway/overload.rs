@@ -1,10 +1,11 @@
-//! Floods and stalls from clients, in bounded memory.
+//! Floods and stalls, under a hard cap on memory.
 
+use std::io::Write;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use rustix::process::{Resource, Rlimit, prlimit};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::support::*;
@@ -13,10 +14,30 @@ fn limit(gateway: &Gateway, resource: Resource, most: u64) {
     prlimit(Some(gateway.pid()), resource, Rlimit { current: Some(most), maximum: Some(most) }).unwrap();
 }
 
-fn peak_megabytes(gateway: &Gateway) -> u64 {
+/// A gateway that is refused any memory beyond `megabytes` more than it has once it is ready.
+async fn capped(megabytes: u64, tables: &str) -> Gateway {
+    // The allocator would otherwise take a gigabyte of address space at the start, which the cap could not touch.
+    let on_demand = [("MIMALLOC_ARENA_EAGER_COMMIT", "0"), ("TOKIO_WORKER_THREADS", "2")];
+    let gateway = Gateway::start_in(&on_demand, "tls = false", tables, &[]).await;
     let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid().as_raw_nonzero())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+    let line = status.lines().find(|line| line.starts_with("VmData")).unwrap();
+    let kilobytes: u64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
+    limit(&gateway, Resource::Core, 0);
+    limit(&gateway, Resource::Data, (kilobytes << 10) + (megabytes << 20));
+    gateway
+}
+
+/// Together they are 800 MiB, and none ever ends.
+async fn flood_with_bodies(gateway: &Gateway) -> Vec<TcpStream> {
+    let head =
+        "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: 30000000\r\n\r\n";
+    let start = vec![b' '; 20 << 20];
+    let send = async |_| {
+        let mut socket = TcpStream::connect(gateway.address()).await.unwrap();
+        let _ = (socket.write_all(head.as_bytes()).await, socket.write_all(&start).await);
+        socket
+    };
+    join_all((0..40).map(send)).await
 }
 
 fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
@@ -42,13 +63,21 @@ fn call_body() -> String {
     stateless_body("tools/call", json!({"name": "up_hang"}), &json!({})).to_string()
 }
 
-fn http2_call(stream: u32) -> Vec<u8> {
+fn http2_post(stream: u32, headers: &[(&str, &str)], body: &str) -> Vec<u8> {
     let pseudo = [(":method", "POST"), (":scheme", "http"), (":path", "/mcp"), (":authority", "localhost")];
-    let literal = |(name, value): (&str, &str)| {
+    let literal = |(name, value): &(&str, &str)| {
         [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
     };
-    let headers: Vec<u8> = pseudo.into_iter().chain(CALL_HEADERS).flat_map(literal).collect();
-    [frame(1, 4, stream, &headers), frame(0, 1, stream, call_body().as_bytes())].concat()
+    let headers: Vec<u8> = pseudo.iter().chain(headers).flat_map(literal).collect();
+    [frame(1, 4, stream, &headers), frame(0, 1, stream, body.as_bytes())].concat()
+}
+
+fn http2_call(stream: u32) -> Vec<u8> {
+    http2_post(stream, &CALL_HEADERS, &call_body())
+}
+
+fn http2_cancelled_call(stream: u32) -> Vec<u8> {
+    [http2_call(stream), frame(3, 0, stream, &[0, 0, 0, 8])].concat()
 }
 
 #[tokio::test]
@@ -69,22 +98,14 @@ async fn running_out_of_descriptors_does_not_end_the_process() {
 #[tokio::test]
 async fn a_flood_of_large_bodies_is_shed_in_bounded_memory() {
     let upstream = Mock::start(Era::Lax, &["echo"]).await;
-    let gateway = Gateway::start(&(upstream.table("up") + "[caps]\nbuffered_bytes = '32MiB'")).await;
-    let before = peak_megabytes(&gateway);
-    // Together they are 800 MiB, and none ever ends.
-    let (head, start) = (
-        "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: 30000000\r\n\r\n",
-        vec![b' '; 20 << 20],
-    );
-    let flood = join_all((0..40).map(async |_| {
-        let mut socket = TcpStream::connect(gateway.address()).await.unwrap();
-        let _ = (socket.write_all(head.as_bytes()).await, socket.write_all(&start).await);
-        socket
-    }));
-    let flood = flood.await;
+    let mut unguarded = capped(200, "[caps]\nbuffered_bytes = '1GiB'").await;
+    let _flood = flood_with_bodies(&unguarded).await;
+    eventually("the cap to end a gateway that sheds nothing", async || unguarded.has_exited()).await;
+
+    let gateway = capped(200, &(upstream.table("up") + "[caps]\nbuffered_bytes = '32MiB'")).await;
+    let flood = flood_with_bodies(&gateway).await;
     assert!(gateway.metric("portico_requests_total", &[("outcome", "overloaded")]).await >= 38.0);
     assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
-    assert!(peak_megabytes(&gateway) < before + 160);
 
     drop(flood);
     gateway.await_metric("portico_buffered_bytes", &[], 0.0).await;
@@ -94,16 +115,10 @@ async fn a_flood_of_large_bodies_is_shed_in_bounded_memory() {
 #[tokio::test]
 async fn a_flood_of_http2_resets_ends_its_connection_and_leaves_nothing() {
     let upstream = Mock::start(Era::Strict, &["hang", "echo"]).await;
-    let gateway = Gateway::start(&upstream.table("up")).await;
-    let (before, mut socket) = (peak_megabytes(&gateway), http2(&gateway, 65_535).await);
+    let gateway = capped(100, &upstream.table("up")).await;
+    let mut socket = http2(&gateway, 65_535).await;
     let mut streams = (1..2_000_000).step_by(2);
-    let mut burst = || {
-        streams
-            .by_ref()
-            .take(500)
-            .flat_map(|stream| [http2_call(stream), frame(3, 0, stream, &[0, 0, 0, 8])].concat())
-            .collect::<Vec<_>>()
-    };
+    let mut burst = || streams.by_ref().take(500).flat_map(http2_cancelled_call).collect::<Vec<_>>();
     let mut bursts = 0;
     while socket.write_all(&burst()).await.is_ok() {
         bursts += 1;
@@ -111,14 +126,13 @@ async fn a_flood_of_http2_resets_ends_its_connection_and_leaves_nothing() {
     }
     gateway.await_metric("portico_requests_in_flight", &[], 0.0).await;
     assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
-    assert!(peak_megabytes(&gateway) < before + 100);
 }
 
 #[tokio::test]
 async fn clients_that_never_read_are_cut_off_and_hold_little_meanwhile() {
     let upstream = Mock::start(Era::Strict, &["hang"]).await;
-    let gateway = Gateway::start(&upstream.table("up")).await;
-    let before = peak_megabytes(&gateway);
+    upstream.state().tools[0]["description"] = "x".repeat(1 << 20).into();
+    let gateway = capped(50, &upstream.table("up")).await;
     let (mut plain, mut windowless) = (TcpStream::connect(gateway.address()).await.unwrap(), http2(&gateway, 0).await);
     let headers: String = CALL_HEADERS.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let request = format!(
@@ -128,12 +142,68 @@ async fn clients_that_never_read_are_cut_off_and_hold_little_meanwhile() {
     );
     plain.write_all(request.as_bytes()).await.unwrap();
     windowless.write_all(&http2_call(1)).await.unwrap();
+    let (mut lister, list) = (http2(&gateway, 0).await, r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
+    lister.write_all(&http2_post(1, &CALL_HEADERS[..1], list)).await.unwrap();
     eventually("both calls", async || upstream.streams(Seen::is_call).len() == 2).await;
     let endless = bytes::Bytes::from(format!("data: {}", " ".repeat(200 << 20)));
     upstream.streams(Seen::is_call).iter().for_each(|tap| tap.raw(endless.clone()));
 
     tokio::time::sleep(Duration::from_secs(55)).await;
-    gateway.await_metric("portico_connections_refused_total", &[("reason", "stalled")], 2.0).await;
+    gateway.await_metric("portico_connections_refused_total", &[("reason", "stalled")], 3.0).await;
     gateway.await_metric("portico_requests_in_flight", &[], 0.0).await;
-    assert!(peak_megabytes(&gateway) < before + 40);
+}
+
+#[tokio::test]
+async fn a_hundred_http2_calls_cancelled_at_once_leave_the_connection_working() {
+    let upstream = Mock::start(Era::Strict, &["hang"]).await;
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let mut socket = http2(&gateway, 65_535).await;
+    socket.write_all(&(1..200).step_by(2).flat_map(http2_cancelled_call).collect::<Vec<_>>()).await.unwrap();
+    socket.write_all(&http2_call(201)).await.unwrap();
+    let mut received = Vec::new();
+    while !String::from_utf8_lossy(&received).contains("notifications/progress") {
+        assert!(tokio::time::timeout(PATIENCE, socket.read_buf(&mut received)).await.unwrap().unwrap() > 0);
+    }
+}
+
+#[tokio::test]
+async fn a_result_far_larger_than_the_cap_passes_between_any_two_eras() {
+    let piece = bytes::Bytes::from(vec![b'x'; 1_000_000]);
+    for era in [Era::Strict, Era::Session] {
+        let (upstream, piece) = (Mock::start(era, &["huge"]).await, piece.clone());
+        upstream.intercept(move |seen| {
+            let (tap, response) = seen.is_call().then(events)?;
+            tap.raw(format!(r#"data: {{"jsonrpc":"2.0","id":{},"result":{{"content":[{{"text":""#, seen.json["id"]));
+            (0..100).for_each(|_| tap.raw(piece.clone()));
+            tap.raw("\"}]}}\n\n");
+            Some(response)
+        });
+        let gateway = capped(40, &upstream.table("up")).await;
+        for client in gateway.clients().await {
+            let body = client.begin("tools/call", json!({"name": "up_huge"})).await.response.bytes().await.unwrap();
+            assert!((100_000_000..100_000_200).contains(&body.len()), "{} bytes", body.len());
+        }
+        gateway.await_metric("portico_requests_total", &[("method", "tools/call"), ("outcome", "ok")], 2.0).await;
+    }
+}
+
+#[tokio::test]
+async fn an_upstreams_endless_message_or_compressed_bomb_is_cut_off() {
+    let upstream = Mock::start(Era::Session, &["endless", "bomb", "echo"]).await;
+    upstream.intercept(|seen| {
+        let ((tap, mut response), mut start) = (events(), format!("data: {}", " ".repeat(64 << 20)).into_bytes());
+        if seen.calls("bomb") {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            encoder.write_all(&start[..1 << 20]).unwrap();
+            start = encoder.finish().unwrap().repeat(1000);
+            response.headers_mut().insert("content-encoding", "gzip".parse().unwrap());
+        }
+        tap.raw(start);
+        (seen.calls("bomb") || seen.calls("endless")).then_some(response)
+    });
+    let gateway = capped(40, &(upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'")).await;
+    for tool in ["up_endless", "up_bomb"] {
+        assert_has(gateway.stateless().call(tool, json!({})).await.message(), "caps.response_bytes");
+    }
+    assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
 }

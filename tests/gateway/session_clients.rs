@@ -204,3 +204,34 @@ async fn a_tool_that_needs_tasks_is_polled_to_its_result() {
     assert_eq!((reply.text(), asked.len()), ("task done", 1));
     assert_eq!(upstream.seen("tasks/update")[0].json["params"]["inputResponses"], json!({"k": {"roots": []}}));
 }
+
+#[tokio::test]
+async fn a_result_of_an_unknown_type_is_not_passed_off_as_a_success() {
+    let upstream = Mock::start(Era::Strict, &["mirror"]).await;
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let reply = gateway.session().await.call("up_mirror", json!({"resultType": "com.example/deferred"})).await;
+    assert_has(reply.message(), "resultType");
+}
+
+#[tokio::test]
+async fn a_session_that_begins_while_an_upstream_is_down_is_offered_all_that_it_may_have() {
+    let mut upstream = Mock::start(Era::Strict, &["echo"]).await;
+    upstream.kill().await;
+    let greeting = Gateway::start(&upstream.table("up")).await.stateless().greet("2025-11-25").await;
+    let offered = &greeting.result()["capabilities"];
+    assert!(
+        offered["resources"]["subscribe"] == true
+            && offered["logging"].is_object()
+            && offered["completions"].is_object()
+    );
+}
+
+#[tokio::test]
+async fn a_question_that_is_not_answered_in_time_is_withdrawn() {
+    let upstream = Mock::start(Era::Strict, &["ask"]).await;
+    let gateway = Gateway::start(&(upstream.table("up") + "timeouts.answer = '100ms'")).await;
+    let reply = gateway.session().await.call("up_ask", json!({"method": "roots/list"})).await;
+    assert_eq!(reply.messages[1]["params"]["requestId"], reply.messages[0]["id"]);
+    assert_has(reply.message(), "timeouts.answer");
+    assert_eq!(upstream.calls().len(), 1);
+}

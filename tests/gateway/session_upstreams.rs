@@ -281,3 +281,103 @@ async fn a_reload_of_names_or_caps_keeps_sessions() {
     assert_eq!(gateway.stateless().tools().await, ["up_echo"]);
     assert_eq!(session_of(&gateway.stateless(), &upstream).await, before);
 }
+
+#[tokio::test]
+async fn a_question_that_the_server_withdraws_is_withdrawn_from_the_client_and_the_result_arrives() {
+    let upstream = Mock::start(Era::Session, &["ask"]).await;
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let client = gateway.session().await;
+    let mut stream = client.begin("tools/call", json!({"name": "up_ask", "arguments": sampling()})).await;
+    let question = stream.next().await.unwrap();
+    let (tap, id) = (upstream.streams(Seen::is_call).remove(0), upstream.calls()[0].json["id"].clone());
+    tap.send(json!({"method": "notifications/cancelled", "params": {"requestId": id}}));
+    let withdrawal = stream.next().await.unwrap();
+    assert_eq!(
+        (&withdrawal["method"], &withdrawal["params"]["requestId"]),
+        (&json!("notifications/cancelled"), &question["id"])
+    );
+    tap.send(json!({"id": id, "result": {"content": [{"text": "did without"}]}}));
+    let reply = stream.finish().await;
+    assert_eq!((reply.text(), reply.messages.len(), upstream.calls().len()), ("did without", 3, 1));
+}
+
+#[tokio::test]
+async fn a_parked_call_expires_and_resumes_under_no_other_method() {
+    let upstream = Mock::start(Era::Session, &["ask"]).await;
+    upstream.state().prompts.push(json!({"name": "ask"}));
+    let gateway = Gateway::start(&(upstream.table("up") + &upstream.table("brief") + "timeouts.answer = '1ms'")).await;
+    let client = gateway.stateless();
+    for (name, method) in [("up_ask", "prompts/get"), ("brief_ask", "tools/call")] {
+        let state = client.call(name, sampling()).await.result()["requestState"].clone();
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        let retry = json!({"name": name, "arguments": sampling(), "requestState": state});
+        assert_has(client.request(method, retry).await.message(), "requestState");
+    }
+}
+
+#[tokio::test]
+async fn a_question_in_a_mode_that_the_client_did_not_declare_is_not_put_to_it() {
+    let upstream = Mock::start(Era::Session, &["ask"]).await;
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let client = gateway.stateless().declaring(json!({"elicitation": {"url": {}}, "sampling": {}}));
+    for (method, params, required) in [
+        ("elicitation/create", json!({"message": "Name?"}), json!({"elicitation": {"form": {}}})),
+        ("sampling/createMessage", json!({"tools": []}), json!({"sampling": {"tools": {}}})),
+    ] {
+        let reply = client.call("up_ask", json!({"method": method, "params": params})).await;
+        assert_eq!(reply.last()["error"]["data"]["requiredCapabilities"], required);
+    }
+}
+
+#[tokio::test]
+async fn a_servers_own_error_code_does_not_take_on_a_meaning_that_the_spec_gave_it_later() {
+    let upstream = Mock::start(Era::Session, &["fail"]).await;
+    upstream.intercept(|seen| {
+        let error =
+            json!({"code": seen.json["params"]["arguments"]["code"], "message": "No", "data": {"elicitations": [{}]}});
+        seen.is_call().then(|| json_response(200, json!({"jsonrpc": "2.0", "id": seen.json["id"], "error": error})))
+    });
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let refused = gateway.stateless().call("up_fail", json!({"code": -32020})).await;
+    assert_eq!((refused.refusal(), refused.message()), ((200, -32603), "No (code -32020)"));
+    let session = gateway.stateless().declaring(json!({})).initialize("2025-11-25").await;
+    for code in [-32020, -32042] {
+        assert_eq!(session.call("up_fail", json!({"code": code})).await.refusal(), (200, code));
+    }
+}
+
+#[tokio::test]
+async fn a_400_that_says_the_session_is_gone_opens_another() {
+    let upstream = Mock::start(Era::Session, &["echo"]).await;
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let before = session_of(&gateway.stateless(), &upstream).await;
+    let (forgotten, error) = (before.clone(), json!({"code": -32000, "message": "No valid session ID provided"}));
+    upstream.intercept(move |seen| {
+        (seen.header("mcp-session-id") == forgotten)
+            .then(|| json_response(400, json!({"jsonrpc": "2.0", "id": null, "error": error})))
+    });
+    assert_ne!(session_of(&gateway.stateless(), &upstream).await, before);
+}
+
+#[tokio::test]
+async fn a_server_may_send_batches_take_notifications_with_200_and_offer_no_stream() {
+    let upstream = Mock::start(Era::Session, &["echo"]).await;
+    upstream.intercept(|seen| match seen.method() {
+        _ if seen.verb == "GET" => Some(json_response(405, "")),
+        "notifications/initialized" => Some(json_response(200, "{}")),
+        "tools/call" => {
+            let log = json!({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info"}});
+            let result = json!({"jsonrpc": "2.0", "id": seen.json["id"], "result": {"content": [{"text": "batched"}]}});
+            let (tap, response) = events();
+            tap.raw(format!("data: {}\n\n", json!([log, result])));
+            Some(response)
+        }
+        _ => None,
+    });
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let reply = gateway.session().await.call("up_echo", json!({})).await;
+    assert_eq!((reply.text(), reply.messages.len()), ("batched", 2));
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let streams = upstream.state().seen.iter().filter(|seen| seen.verb == "GET").count();
+    assert_eq!(streams, upstream.seen("initialize").len());
+}

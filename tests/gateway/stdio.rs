@@ -1,6 +1,9 @@
 //! stdio on both sides: `portico stdio` is the child process of another gateway.
 
+use std::process::Stdio;
+
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::support::*;
 
@@ -126,6 +129,7 @@ async fn a_reply_behind_a_stray_print_is_read_and_an_unreadable_one_fails_its_ca
             *'"initialize"'*) echo "$start"'{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}}' ;;
             *'"ping"'*) echo "$start{}}" ;;
             *tools/list*) echo "$start"'{"tools":[{"name":"t","inputSchema":{"type":"object"}}]}}' ;;
+            *batch*) echo "[$start"'{"content":[{"text":"batched"}]}}]' ;;
             *nan*) echo "$start"'{"content":[],"n":NaN}}' ;;
             *tools/call*) echo "working...$start"'{"content":[{"text":"done"}]}}' ;;
         esac
@@ -133,5 +137,42 @@ async fn a_reply_behind_a_stray_print_is_read_and_an_unreadable_one_fails_its_ca
     let gateway =
         Gateway::start_with("tls = false", "[upstreams.io]\ncommand = ['sh', 'server']", &[("server", script)]).await;
     assert_eq!(gateway.stateless().call("io_t", json!({})).await.text(), "done");
+    assert_eq!(gateway.stateless().call("io_t", json!({"batch": 1})).await.text(), "batched");
     assert_has(gateway.stateless().call("io_t", json!({"nan": 1})).await.message(), "sent an invalid message");
+}
+
+#[tokio::test]
+async fn a_question_that_is_open_when_input_ends_does_not_keep_the_process() {
+    let (upstream, folder) = (Mock::start(Era::Strict, &["ask"]).await, tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up")).unwrap();
+    let greeting = json!({"protocolVersion": "2025-11-25", "capabilities": {"roots": {}}});
+    let call = json!({"name": "up_ask", "arguments": {"method": "roots/list"}});
+    let input = [("initialize", greeting), ("tools/call", call)].map(|(method, params)| {
+        json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}).to_string()
+    });
+    let output = tokio::time::timeout(PATIENCE, portico(folder.path(), &["stdio"], &input.join("\n"))).await.unwrap();
+    assert_has(output.stdout.lines().last().unwrap(), r#""id":"tools/call","error""#);
+}
+
+#[tokio::test]
+async fn a_client_on_stdio_is_told_when_its_subscription_is_dropped() {
+    let (upstream, folder) = (Mock::start(Era::Strict, &["echo"]).await, tempfile::tempdir().unwrap());
+    let config = folder.path().join("gateway.toml");
+    std::fs::write(&config, upstream.table("up") + "[views.mine]").unwrap();
+    let mut command = tokio::process::Command::from(command(folder.path()));
+    command.args(["stdio", "--view", "mine"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.kill_on_drop(true).spawn().unwrap();
+    let listen =
+        stateless_body("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}), &json!({}));
+    child.stdin.as_mut().unwrap().write_all(format!("{listen}\n").as_bytes()).await.unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let mut next = async || tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap();
+    assert_has(&next().await, "acknowledged");
+    std::fs::write(&config, upstream.table("up")).unwrap();
+    loop {
+        let line = next().await;
+        if !line.contains("list_changed") {
+            break assert_has(&line, r#""notifications/cancelled","params":{"requestId":7}"#);
+        }
+    }
 }

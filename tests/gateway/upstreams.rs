@@ -201,6 +201,8 @@ async fn the_habits_of_real_servers_are_served() {
     for tool in ["up_gzip", "up_lines", "up_pretty", "up_ragged"] {
         assert_eq!(session.call(tool, json!({})).await.text(), "ok", "{tool}");
     }
+    let checked = stateless.with("accept", "application/json").call("up_lines", json!({})).await;
+    assert_eq!((checked.text(), &checked.result()["resultType"]), ("ok", &json!("complete")));
     assert_eq!(stateless.call("up_gzip", json!({})).await.text(), "ok");
     assert!(stateless.call("up_ragged", json!({})).await.raw.ends_with("data:}\r\r"));
     for client in [stateless, session] {
@@ -233,5 +235,19 @@ async fn an_upstream_that_changes_era_is_detected_again_and_no_call_is_lost() {
         upstream.state().era = era;
         assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
         assert_eq!(gateway.metric("portico_upstream_verified", &[]).await, f64::from(era == Era::Strict));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_that_says_nothing_of_the_era_is_not_taken_for_the_older_one() {
+    let newer = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32022, "message": "No", "data": {"supported": ["2099-01-01"]}}});
+    for (status, body) in [401, 403, 429, 500, 503].map(|status| (status, json!(""))).into_iter().chain([(400, newer)])
+    {
+        let upstream = Mock::start(Era::Strict, &["echo"]).await;
+        upstream.intercept(move |_| Some(json_response(status, &body)));
+        let gateway = Gateway::start(&upstream.table("up")).await;
+        upstream.intercept(|_| None);
+        gateway.await_metric("portico_upstream_verified", &[], 1.0).await;
+        assert!(upstream.seen("initialize").is_empty(), "{status}");
     }
 }

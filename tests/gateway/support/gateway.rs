@@ -20,13 +20,15 @@ pub struct Gateway {
     listen: String,
 }
 
+type Environment<'a> = &'a [(&'a str, &'a str)];
+
 pub struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-fn command(folder: &Path) -> Command {
+pub fn command(folder: &Path) -> Command {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut command = Command::new(env!("CARGO_BIN_EXE_portico"));
     command
@@ -59,15 +61,24 @@ impl Gateway {
 
     /// `listen` holds the lines of `[listen]`, and `files` are written beside the configuration.
     pub async fn start_with(listen: &str, tables: &str, files: &[(&str, &str)]) -> Self {
+        Self::start_in(&[], listen, tables, files).await
+    }
+
+    pub async fn start_in(environment: Environment<'_>, listen: &str, tables: &str, files: &[(&str, &str)]) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
         std::fs::create_dir(folder.path().join("state")).unwrap();
         files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
         write_config(folder.path(), listen, tables);
-        Self::run(folder, listen.into()).await
+        Self::run(folder, listen.into(), environment).await
     }
 
-    async fn run(folder: Arc<TempDir>, listen: String) -> Self {
-        let mut child = command(folder.path()).arg("serve").stderr(Stdio::piped()).spawn().unwrap();
+    async fn run(folder: Arc<TempDir>, listen: String, environment: Environment<'_>) -> Self {
+        let mut child = command(folder.path())
+            .envs(environment.iter().copied())
+            .arg("serve")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (stderr, log) = (child.stderr.take().unwrap(), Arc::<Mutex<String>>::default());
         let lines = log.clone();
         std::thread::spawn(move || {
@@ -89,12 +100,12 @@ impl Gateway {
     /// Stops the gateway, and starts another on the same configuration and state.
     pub async fn restart(mut self) -> Self {
         assert_eq!(self.stop(Signal::TERM).await, Some(0));
-        Self::run(self.folder.clone(), self.listen.clone()).await
+        Self::run(self.folder.clone(), self.listen.clone(), &[]).await
     }
 
     pub async fn stop(&mut self, signal: Signal) -> Option<i32> {
         kill_process(self.pid(), signal).unwrap();
-        eventually("the gateway to exit", async || self.child.try_wait().unwrap().is_some()).await;
+        eventually("the gateway to exit", async || self.has_exited()).await;
         self.child.wait().unwrap().code()
     }
 
@@ -103,6 +114,10 @@ impl Gateway {
         let before = self.metric("portico_reloads_total", &[]).await;
         write_config(self.folder.path(), &self.listen, tables);
         eventually("a reload", async || self.metric("portico_reloads_total", &[]).await > before).await;
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn pid(&self) -> Pid {

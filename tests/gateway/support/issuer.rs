@@ -1,4 +1,5 @@
-//! An OAuth provider with the habits of real ones: a name that ends in a slash, keys with no `alg`, and keys for encryption.
+//! An OAuth provider with the habits of real ones: a name that ends in a slash, keys with no `alg` and a padded,
+//! signed modulus, and keys for encryption.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{KeyPair, KeySize, PublicKeyComponents};
 use aws_lc_rs::signature::{KeyPair as _, RSA_PKCS1_SHA256};
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{URL_SAFE, URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
 
 use super::{Era, Mock, Value, json, json_response};
@@ -33,7 +34,7 @@ impl Issuer {
                 "/realm/keys" => {
                     let (number, key) = &*current.lock();
                     let PublicKeyComponents::<Vec<u8>> { n, e } = key.public_key().into();
-                    let jwk = |kid: String, purpose| json!({"kty": "RSA", "kid": kid, "use": purpose, "n": URL_SAFE_NO_PAD.encode(&n), "e": URL_SAFE_NO_PAD.encode(&e)});
+                    let jwk = |kid: String, purpose| json!({"kty": "RSA", "kid": kid, "use": purpose, "n": URL_SAFE.encode([&[0], &n[..]].concat()), "e": URL_SAFE_NO_PAD.encode(&e)});
                     json!({"keys": [{"kty": "AKP", "kid": "future"}, jwk("for-encryption".into(), "enc"), jwk(number.to_string(), "sig")]})
                 }
                 "/realm/token" => {

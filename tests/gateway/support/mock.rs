@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
@@ -88,6 +89,8 @@ pub struct State {
     /// The start of every request body, as it arrives.
     pub arriving: Vec<u8>,
     pub connections: usize,
+    /// How long a call to a tool waits before its body is read, going by `Mcp-Name`.
+    pub delays: Vec<(&'static str, Duration)>,
     pub sessions: Vec<String>,
     /// Open streams, with the request that opened each.
     pub streams: Vec<(Seen, Tap)>,
@@ -144,6 +147,7 @@ impl Mock {
             seen: Vec::new(),
             arriving: Vec::new(),
             connections: 0,
+            delays: Vec::new(),
             sessions: Vec::new(),
             streams: Vec::new(),
             hook: None,
@@ -242,6 +246,11 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<Mute
 
 async fn handle(request: http::Request<Incoming>, state: Arc<Mutex<State>>) -> Result<Answer, hyper::Error> {
     let ((parts, mut body), mut raw) = (request.into_parts(), Vec::new());
+    let is_named = |(name, _): &&(&str, _)| parts.headers.get("mcp-name").is_some_and(|sent| sent == name);
+    let delay = state.lock().delays.iter().find(is_named).map(|(_, delay)| *delay);
+    if let Some(delay) = delay {
+        tokio::time::sleep(delay).await;
+    }
     while let Some(frame) = body.frame().await {
         let chunk = frame?.into_data().unwrap_or_default();
         state.lock().arriving.extend(chunk.iter().take(1024));

@@ -10,10 +10,10 @@ pub mod sdk;
 
 use std::time::Duration;
 
-pub use client::{Client, Reply, stateless_body};
-pub use gateway::{Gateway, Output, portico};
+pub use client::{Client, Reply, Stream, stateless_body};
+pub use gateway::{Gateway, Output, command, portico};
 pub use issuer::Issuer;
-pub use mock::{Era, Mock, Seen, answer, events, json_response, tool};
+pub use mock::{Era, Mock, Seen, Tap, answer, events, json_response, tool};
 pub use serde_json::{Value, json};
 
 /// Long enough for a busy machine. Only a failing test ever waits it out.
