@@ -16,6 +16,10 @@ pub mod protocol;
 pub mod merged;
 #[rustfmt::skip]
 #[allow(clippy::all)]
+#[path = "../../src/catalog/cursor.rs"]
+pub mod cursor;
+#[rustfmt::skip]
+#[allow(clippy::all)]
 #[path = "../../src/call/random.rs"]
 mod random;
 #[rustfmt::skip]

@@ -5,8 +5,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use portico_fuzz::cursor::Cursor;
 use portico_fuzz::input::Input;
-use portico_fuzz::merged::{Cursor, Merged};
+use portico_fuzz::merged::{Merged, Run};
 use portico_fuzz::protocol::{Json, ListKind};
 use portico_fuzz::{Item, agree};
 
@@ -26,7 +27,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let names = BTreeSet::from_iter(input.several(12, |input| input.word(WORDS)));
     let item = |name: &String| Arc::new(Item { name: name.as_str().into(), definition: Json::of(name) });
-    let (merged, size) = (Merged::new(kind, Vec::new(), names.iter().rev().map(item).collect()), 1 + input.below(5));
+    let (items, mut runs, mut loose) = (Vec::from_iter(names.iter().map(item)), Vec::new(), Vec::new());
+    for neighbours in items.chunks(1 + input.below(4)).rev() {
+        if input.any() { runs.push(Run::new(None, neighbours.into())) } else { loose.extend_from_slice(neighbours) }
+    }
+    runs.push(Run::new(None, Vec::new()));
+    let (merged, size) = (Merged::new(kind, Vec::new(), runs, loose), 1 + input.below(5));
     for start in [None, Some(cursor.after)] {
         let (mut after, mut listed) = (start.clone(), Vec::new());
         for _ in 0..=names.len() {

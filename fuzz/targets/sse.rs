@@ -17,7 +17,7 @@ const WORDS: &[&str] =
 
 fn read(chunks: Vec<&[u8]>) -> Vec<Event> {
     let mut reader = Events::default();
-    chunks.into_iter().flat_map(|chunk| reader.feed(chunk)).collect()
+    chunks.into_iter().flat_map(|chunk| reader.feed(Bytes::copy_from_slice(chunk))).collect()
 }
 
 fn oracle(text: &str) -> Vec<eventsource_stream::Event> {
@@ -35,10 +35,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = &input.damage(text)[..];
     let events = read(vec![text]);
     let chunked = read(input.chunks(text));
-    // Portico drops a byte order mark before any event, and the standard only before the first.
-    if memchr::memmem::rfind(text, BOM.as_bytes()).is_some_and(|at| at > 0) {
-        return;
-    }
     agree("chunks", &chunked, &events, Bytes::copy_from_slice(text));
 
     if let Ok(text) = str::from_utf8(text) {
@@ -47,8 +43,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let data = expected.iter().map(|event| event.data.as_bytes());
         agree("data", messages.iter().map(|event| &event.data[..]).collect(), Vec::from_iter(data), text);
         for (event, expected) in messages.into_iter().zip(expected) {
-            agree("retry", event.retry_ms.map(std::time::Duration::from_millis), expected.retry, text);
-            if let Some(id) = &event.id {
+            agree("retry", event.fields.retry_ms.map(std::time::Duration::from_millis), expected.retry, text);
+            if let Some(id) = &event.fields.id {
                 agree("id", id, &expected.id.into(), text);
             }
         }

@@ -19,6 +19,7 @@ const limits = `${keyTables("alice", "during", "after")}[[limits]]\nwho = ["key:
 const outages: Record<string, Record<"begin" | "end", (valkey: Valkey) => unknown>> = {
   killed: { begin: (valkey) => valkey.kill(), end: (valkey) => valkey.restart() },
   frozen: { begin: (valkey) => valkey.freeze(), end: (valkey) => valkey.thaw() },
+  full: { begin: (valkey) => valkey.setWritable(false), end: (valkey) => valkey.setWritable(true) },
 };
 
 for (const [name, { begin, end }] of Object.entries(outages)) {

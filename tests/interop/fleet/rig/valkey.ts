@@ -1,4 +1,5 @@
 // A Valkey that keeps nothing on disk.
+import { execFileSync } from "node:child_process";
 import { freePort, listening, type Running } from "../../support/processes.ts";
 import { kill, type Rig } from "./rig.ts";
 
@@ -29,6 +30,11 @@ export class Valkey {
 
   kill(): Promise<void> {
     return kill(this.#running);
+  }
+
+  /** As when it is out of memory, or has been demoted: it answers, but takes no writes. */
+  setWritable(isWritable: boolean): void {
+    execFileSync("valkey-cli", ["-p", String(this.#port), "config", "set", "maxmemory", isWritable ? "0" : "1"]);
   }
 
   freeze(): void {
