@@ -35,11 +35,14 @@ impl Gateway {
 pub fn start(rig: &Rig, scenario: &Scenario) -> Result<Gateway> {
     let mut settings = String::new();
     for (index, service) in SERVICES.iter().enumerate() {
-        settings += &format!("[upstreams.{service}]\n{}\n", upstream(rig, scenario.upstreams, index)?);
+        settings += &format!("[upstreams.{service}]\n{}\n", upstream(rig, scenario, index)?);
     }
     if scenario.guarded {
         settings += &guards();
         fs::write(rig.path(AUDIT_FILE), "")?;
+    }
+    if scenario.traced {
+        settings += &format!("[traces]\nendpoint = \"{}\"\n", rig.upstream_url("v1/traces"));
     }
     start_with(rig, scenario, &settings)
 }
@@ -74,9 +77,9 @@ pub fn section(rig: &Rig, name: &str, path: &str) -> String {
     format!("[upstreams.{name}]\nurl = \"{}\"\n", rig.upstream_url(path))
 }
 
-fn upstream(rig: &Rig, kind: Upstreams, index: usize) -> Result<String> {
-    let url = |era| format!(r#"url = "{}""#, rig.upstream_url(&format!("{era}/{index}")));
-    Ok(match kind {
+fn upstream(rig: &Rig, scenario: &Scenario, index: usize) -> Result<String> {
+    let url = |era| format!(r#"url = "{}""#, rig.upstream_url(&scenario.path(era, index)));
+    Ok(match scenario.upstreams {
         Upstreams::Unprefixed => url("stateless") + "\nprefix = \"\"",
         Upstreams::Prefixed => url("stateless"),
         Upstreams::CheckBodies => url("stateless") + "\ncheck_bodies = true",

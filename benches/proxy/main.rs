@@ -2,6 +2,7 @@
 //!
 //! The proxy has one core to itself; the load and the upstream share another. Linux only.
 
+mod bare;
 mod client;
 mod credentials;
 mod gateway;
@@ -62,6 +63,8 @@ struct Options {
     stdio_upstream: Option<usize>,
     #[arg(long, hide = true)]
     handshakes: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    bare_proxy: Option<http::Uri>,
 }
 
 impl Options {
@@ -76,6 +79,7 @@ fn main() -> ExitCode {
         Options { http_upstream: true, .. } => upstream::http::serve(),
         Options { stdio_upstream: Some(service), .. } => upstream::stdio::serve(service),
         Options { handshakes: Some(job), .. } => load::handshakes::work(&job),
+        Options { bare_proxy: Some(target), .. } => bare::serve(target),
         Options { bench: false, .. } => {
             eprintln!("skipped: run this with `cargo bench`, or pass --bench");
             Ok(())

@@ -36,6 +36,7 @@ fn config(scenario: &Scenario, port: u16, upstream_port: u16) -> String {
         Transport::Tls | Transport::Handshakes => "ssl",
         Transport::Http2 => "ssl http2",
     };
+    let path = scenario.path("stateless", TARGET);
     let buffers = if scenario.work == Work::Small { "" } else { LARGE_BODIES };
     format!(
         r#"
@@ -64,7 +65,7 @@ http {{
     server {{
         listen 127.0.0.1:{port} {listen};
         location = /mcp {{
-            proxy_pass http://mcp/stateless/{TARGET};
+            proxy_pass http://mcp/{path};
             proxy_http_version 1.1;
             proxy_set_header Connection "";
         }}

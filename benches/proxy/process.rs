@@ -101,6 +101,13 @@ impl Process {
     }
 
     /// User and system time of all threads, ended ones included, but not of child processes.
+    /// Waits for a process that prints its port and nothing else.
+    pub fn printed_port(&mut self) -> Result<u16> {
+        let port = |process: &Self| process.output().strip_suffix('\n')?.parse().ok();
+        self.wait_until_ready(|process| port(process).is_some())?;
+        Ok(port(self).ok_or("the process named no port")?)
+    }
+
     pub fn cpu_seconds(&self) -> Result<f64> {
         cpu_seconds(format!("/proc/{}/stat", self.id()).into())
     }

@@ -41,9 +41,7 @@ impl Rig {
 
         let mut command = pinned(machine.load_core, env::current_exe()?);
         let mut upstream = Process::spawn(command.arg("--http-upstream"), folder.0.join("upstream.log"))?;
-        let port = |upstream: &Process| upstream.output().strip_suffix('\n')?.parse().ok();
-        upstream.wait_until_ready(|upstream| port(upstream).is_some())?;
-        let upstream_port = port(&upstream).ok_or("the upstream named no port")?;
+        let upstream_port = upstream.printed_port()?;
         Ok(Self { machine, client, token, upstream_port, upstream, certificate, folder })
     }
 

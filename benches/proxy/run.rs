@@ -2,7 +2,7 @@
 
 use crate::gateway::{self, Gateway};
 use crate::load::{self, Load};
-use crate::process::Process;
+use crate::process::{Process, pinned};
 use crate::request::Request;
 use crate::rig::Rig;
 use crate::scenario::{Era, Scenario};
@@ -22,8 +22,19 @@ pub struct Figures {
 
 pub fn nginx(rig: &Rig, scenario: &Scenario, seconds: u64) -> Result<Figures> {
     let scenario = &scenario.baseline();
-    let (process, port) = nginx::start(rig, scenario)?;
-    eprintln!("{}: nginx, pid {}", scenario.name, process.id());
+    plain_proxy(rig, scenario, nginx::start(rig, scenario)?, seconds)
+}
+
+pub fn bare(rig: &Rig, scenario: &Scenario, seconds: u64) -> Result<Figures> {
+    let (scenario, mut command) = (&scenario.baseline(), pinned(rig.machine.proxy_core, std::env::current_exe()?));
+    command.arg("--bare-proxy").arg(rig.upstream_url(&scenario.path("stateless", TARGET)));
+    let mut process = Process::spawn(&mut command, rig.path("bare.log"))?;
+    let port = process.printed_port()?;
+    plain_proxy(rig, scenario, (process, port), seconds)
+}
+
+fn plain_proxy(rig: &Rig, scenario: &Scenario, (process, port): (Process, u16), seconds: u64) -> Result<Figures> {
+    eprintln!("{}: a plain proxy, pid {}", scenario.name, process.id());
     let request = Request::timed(scenario, port);
     let figures = warm_up(rig, scenario, &request).and_then(|()| time(rig, scenario, &process, &request, seconds));
     figures.map_err(|error| process.explain(error.to_string()).into())
@@ -36,7 +47,7 @@ pub fn portico(rig: &Rig, scenario: &Scenario, seconds: u64) -> Result<Figures> 
 /// The load goes straight to the upstream, whose CPU and memory the figures then give.
 pub fn unproxied(rig: &Rig, scenario: &Scenario, seconds: u64) -> Result<Figures> {
     let scenario = &scenario.baseline();
-    let url = rig.upstream_url(&format!("stateless/{TARGET}"));
+    let url = rig.upstream_url(&scenario.path("stateless", TARGET));
     let request = Request { url, ..Request::timed(scenario, rig.upstream_port) };
     warm_up(rig, scenario, &request)?;
     time(rig, scenario, &rig.upstream, &request, seconds)
@@ -53,12 +64,15 @@ pub fn drive(rig: &Rig, scenario: &Scenario, gateway: &Gateway, seconds: u64) ->
         request = request.with("Mcp-Session-Id", &session);
     }
     warm_up(rig, scenario, &request)?;
-    let before = Counted::scrape(rig, gateway)?;
+    let (before, spans) = (Counted::scrape(rig, gateway)?, verify::spans(rig)?);
     let figures = time(rig, scenario, &gateway.process, &request, seconds)?;
     let after = Counted::scrape(rig, gateway)?;
     verify::lane(scenario, &figures.load, &before, &after)?;
     if scenario.guarded {
         verify::audited(rig, &after)?;
+    }
+    if scenario.traced {
+        verify::traced(rig, &figures.load, spans)?;
     }
     Ok(figures)
 }

@@ -42,6 +42,9 @@ pub struct Scenario {
     pub upstreams: Upstreams,
     /// With a JWT, policy, a rate limit and the audit log.
     pub guarded: bool,
+    pub traced: bool,
+    /// The upstream answers a call with an event stream, as the official SDKs can.
+    pub events: bool,
     /// Calls a second, in place of as many as the proxy can take.
     pub rate: Option<u64>,
     /// Portico may use the load's core as well as its own.
@@ -57,6 +60,8 @@ pub const SPLICE: Scenario = Scenario {
     client: Era::Stateless,
     upstreams: Upstreams::Prefixed,
     guarded: false,
+    traced: false,
+    events: false,
     rate: None,
     two_cores: false,
 };
@@ -74,17 +79,25 @@ pub fn all() -> Vec<Scenario> {
         ("splice", "a small call, its name prefixed", splice),
         ("splice-tls", "`splice` over TLS", Scenario { transport: Tls, ..splice }),
         ("http2", "`splice` over HTTP/2 and TLS, on 4 connections", Scenario { transport: Http2, ..splice }),
+        ("events", "`splice`, answered with an event stream", Scenario { events: true, ..splice }),
         ("checked", "a small call with `check_bodies = true`", Scenario { upstreams: CheckBodies, ..splice }),
         ("session-client", "a 2025-11-25 client of a stateless upstream", session),
         ("session-client-tls", "`session-client` over TLS", Scenario { transport: Tls, ..session }),
         ("session-upstream", "a stateless client of a 2025-11-25 upstream", Scenario { upstreams: Session, ..splice }),
+        (
+            "session-both",
+            "2025-11-25 on both sides, answered with an event stream",
+            Scenario { upstreams: Session, events: true, ..session },
+        ),
         (
             "stdio",
             "`session-upstream` over stdio; the child's CPU is left out",
             Scenario { upstreams: Stdio, ..splice },
         ),
         ("guarded", "`splice` with an RS256 JWT, 100 policy rules, a rate limit and the audit log", guarded),
+        ("traced", "`splice` with a span exported for each call", Scenario { traced: true, ..splice }),
         ("large", "`splice` with 1 MB in and 1 MB out", Scenario { work: Large, ..splice }),
+        ("session-large", "`session-client` with 1 MB in and 1 MB out", Scenario { work: Large, ..session }),
         ("name-last", "`splice` with `name` after 1 MB of arguments", Scenario { work: NameLast, ..splice }),
         ("list", "`tools/list` of 1,000 tools; nginx relays one small call", Scenario { work: List, ..splice }),
         ("list-filtered", "`list` as in `guarded`, where policy leaves 450 tools", Scenario { work: List, ..guarded }),
@@ -102,6 +115,11 @@ impl Scenario {
     pub fn baseline(&self) -> Self {
         let work = if self.work == Work::List { Work::Small } else { self.work };
         Self { work, client: Era::Stateless, upstreams: Upstreams::Unprefixed, guarded: false, ..*self }
+    }
+
+    /// Where the rig's server has a service of this era.
+    pub fn path(&self, era: &str, service: usize) -> String {
+        format!("{}{era}/{service}", if self.events { "events/" } else { "" })
     }
 
     /// Requests in flight at once.

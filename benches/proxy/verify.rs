@@ -116,3 +116,15 @@ pub fn audited(rig: &Rig, counted: &Counted) -> Result {
     let requests: u64 = counted.0.values().sum();
     ensure(lines as u64 >= requests, format!("the audit log has {lines} lines for {requests} requests"))
 }
+
+/// How many spans the receiver has been sent.
+pub fn spans(rig: &Rig) -> Result<u64> {
+    Ok(rig.client.get(&rig.upstream_url("v1/traces"))?.body.parse()?)
+}
+
+pub fn traced(rig: &Rig, load: &Load, before: u64) -> Result {
+    // Spans are exported behind the requests.
+    std::thread::sleep(Duration::from_secs(1));
+    let spans = spans(rig)? - before;
+    ensure(spans >= load.requests, format!("{spans} spans were exported for {} requests", load.requests))
+}

@@ -3,6 +3,7 @@
 mod catalog;
 mod cores;
 mod crowd;
+mod floor;
 mod huge;
 mod latency;
 mod scale;
@@ -23,7 +24,8 @@ pub struct Study {
     pub run: fn(&Rig, Plan) -> Result<String>,
 }
 
-pub const ALL: [Study; 8] = [
+pub const ALL: [Study; 9] = [
+    Study { name: floor::NAME, about: "a proxy of hyper alone, between nginx and Portico", run: floor::run },
     Study { name: latency::NAME, about: "the latency that a proxy adds", run: latency::run },
     Study { name: cores::NAME, about: "two cores against one", run: cores::run },
     Study { name: start::NAME, about: "start-up and reloads with 20 and 1,000 upstreams", run: start::run },

@@ -1,9 +1,12 @@
 //! Every service on one port, at `/KIND/N`.
 //!
 //! The kinds are `stateless`, `session`, `huge-json`, `huge-sse` and `varied`. `/change/N` changes a varied one's list.
+//! Under `/events`, calls are answered with event streams. `/v1/traces` counts spans.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use futures_util::stream;
 use http::{HeaderValue, Method, Request};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -14,7 +17,7 @@ use tokio::net::TcpSocket;
 
 use super::message::Message;
 use super::reply::{self, Reply};
-use super::server::{Server, error};
+use super::server::{Answer, Server, error};
 use super::{changing, huge};
 use crate::tools::SERVICES;
 use crate::{Result, varied};
@@ -25,6 +28,7 @@ const SESSION: &str = "0b9f6a52-3c1e-4d87-9a40-5e2d7c81f6b3";
 /// This one port stands for a thousand servers, which a gateway that starts connects to at once.
 const BACKLOG: u32 = 4096;
 
+static SPANS: AtomicUsize = AtomicUsize::new(0);
 static SERVERS: LazyLock<[Server; SERVICES.len()]> = LazyLock::new(|| SERVICES.map(Server::new));
 
 /// Prints the port, then serves until it is killed.
@@ -46,14 +50,26 @@ async fn respond(request: Request<Incoming>) -> hyper::Result<Reply> {
     let body = body.collect().await?.to_bytes();
     let message = Message(&body);
     let header = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (kind, index) = head.uri.path().rsplit_once('/').unwrap_or_default();
+    let in_events = head.uri.path().strip_prefix("/events");
+    let (kind, index) = in_events.unwrap_or(head.uri.path()).rsplit_once('/').unwrap_or_default();
     let (index, method, name) = (index.parse().unwrap_or(usize::MAX), header("mcp-method"), header("mcp-name"));
 
+    let frame = |answer: Answer| match in_events {
+        Some(_) if answer.status == 200 && message.method() == "tools/call" => {
+            reply::streamed(reply::EVENTS, stream::iter([reply::event(&answer.body).into()]))
+        }
+        _ => reply::json(answer),
+    };
+
     Ok(match (kind, SERVERS.get(index)) {
+        ("/v1", _) => {
+            let spans = memchr::memmem::find_iter(&body, b"\"spanId\"").count();
+            reply::json(Answer { status: 200, body: (SPANS.fetch_add(spans, Relaxed) + spans).to_string() })
+        }
         _ if head.method != Method::POST => reply::json(error(405, "null", -32000, "Method not allowed")),
-        ("/stateless", Some(server)) => reply::json(server.stateless(&message, method, name)),
+        ("/stateless", Some(server)) => frame(server.stateless(&message, method, name)),
         ("/session", Some(server)) if message.method() == "initialize" || header("mcp-session-id") == SESSION => {
-            let mut response = reply::json(server.session(&message));
+            let mut response = frame(server.session(&message));
             response.headers_mut().insert("mcp-session-id", HeaderValue::from_static(SESSION));
             response
         }
