@@ -49,10 +49,10 @@ struct Options {
     #[arg(long)]
     exact: bool,
     /// The length of each timed run.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=600))]
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
     /// How many times each proxy runs each scenario.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=100))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u64).range(1..=100))]
     rounds: u64,
     /// Passed by `cargo bench`, but not by `cargo test --all-targets`.
     #[arg(long, hide = true)]

@@ -3,6 +3,7 @@
 mod body;
 mod caller;
 mod failure;
+mod lines;
 mod random;
 mod share;
 mod sink;
@@ -17,6 +18,7 @@ use http::HeaderMap;
 pub use body::{Body, BoxError};
 pub use caller::{Caller, SessionId};
 pub use failure::{Failure, Kind};
+pub use lines::{read_line, write_lines};
 pub use random::{random_bytes, random_id};
 pub use share::{Holdings, Resource};
 pub use sink::{Outgoing, Sink, SinkReader};

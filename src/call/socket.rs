@@ -10,8 +10,9 @@ use tokio::net::TcpStream;
 /// Up to this size, copying a message's pieces together is cheaper than the kernel's path for vectored writes.
 const JOINED: usize = 1536;
 
-/// The most that HTTP/1.1 reads at once. Half of it costs a third more CPU on large bodies, and more gains nothing.
-pub const MAX_BUFFER: usize = 256 * 1024;
+/// The most that HTTP/1.1 reads at once. A connection keeps this much after a large body.
+/// Twice as much saves a sixth of the CPU on one.
+pub const MAX_BUFFER: usize = 128 * 1024;
 
 /// Is told how reads and writes went.
 pub trait Observer: Unpin {

@@ -45,6 +45,10 @@ struct State {
 }
 
 impl State {
+    fn can_replay(&self) -> bool {
+        self.received == self.held.len()
+    }
+
     fn most_held(&self) -> usize {
         let is_long = self.length.is_some_and(|length| length > HELD as u64);
         self.held.len().max(if is_long { HELD_OF_LONG } else { HELD })
@@ -134,16 +138,15 @@ impl Upload {
 
     /// Whether the body can still be read from its start.
     pub fn can_replay(&self) -> bool {
-        let state = self.0.lock();
-        state.received == state.held.len()
+        self.0.lock().can_replay()
     }
 
-    /// Reads the body from its start. Only valid while it [can be replayed](Self::can_replay).
-    pub fn stream(&self, splice: Option<Splice>) -> UploadBody {
-        let mut state = self.0.lock();
+    /// Reads the body from its start, if it still can be.
+    pub fn stream(&self, splice: Option<Splice>) -> Option<UploadBody> {
+        let mut state = Some(self.0.lock()).filter(|state| state.can_replay())?;
         state.reader += 1;
         let growth = splice.as_ref().map_or(0, Splice::growth) as u64;
-        UploadBody {
+        Some(UploadBody {
             upload: self.clone(),
             reader: state.reader,
             replay: state.held.clone().take(),
@@ -151,7 +154,7 @@ impl Upload {
             splice,
             out: Rope::new(),
             ended: false,
-        }
+        })
     }
 
     /// Reads the whole body, asking `reserve` for the memory of what lies beyond the part that is always held.
@@ -159,7 +162,7 @@ impl Upload {
         let mut whole = {
             let mut state = self.0.lock();
             state.reader += 1;
-            if state.received != state.held.len() {
+            if !state.can_replay() {
                 return Err(Failure::http(503, "The upstream changed while the body was being sent: try again"));
             }
             state.held.clone()

@@ -68,12 +68,8 @@ impl Part {
         let naming = rules.naming;
         let read = |text: &Json| {
             // Null members fail whole lists in some SDKs, and mean the same as absent ones.
-            let members = text.object().unwrap_or_default();
-            let definition: Object = members
-                .iter()
-                .filter(|(_, value)| !value.is_null())
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect();
+            let mut definition = text.object().unwrap_or_default();
+            definition.retain(|_, value| !value.is_null());
             let own = definition.string(kind.key()).unwrap_or_default();
             let name = if kind.is_named() { naming.exposed(&own) } else { own.to_string() };
             (name, own, definition)

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -31,7 +32,7 @@ const TOOLS: [Tool; 7] = [
 pub async fn serve(listener: TcpListener) {
     while let Ok((tcp, _)) = listener.accept().await {
         let _ = tcp.set_nodelay(true);
-        let service = service_fn(async |request| Ok::<_, Infallible>(handle(request).await));
+        let service = service_fn(|request| handle(request).map(Ok::<_, Infallible>));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(tcp), service));
     }
 }

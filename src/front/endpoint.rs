@@ -11,12 +11,12 @@ use super::connection::Connection;
 use super::head::{Accept, Head};
 use super::metadata::Site;
 use super::reply::{self, Answer, Served, refuse, successful};
-use super::{Front, Generation, guard, refusal, session, stateless};
+use super::{Front, Generation, guard, refusal, session, stateless, streamed};
 use crate::call::{Body, Failure, Origin, Resource, Unread, Upload};
 use crate::observe::{Audit, Details, Era, Record, Slot};
 use crate::protocol::envelope::Payload;
 use crate::protocol::{Message, Method, Request, Version, headers, meta};
-use crate::route::{Scope, Streamed};
+use crate::route::Scope;
 
 /// A request from a known caller, before its body is read.
 pub struct Visit {
@@ -28,14 +28,18 @@ pub struct Visit {
 }
 
 impl Front {
-    pub(super) async fn handle(
+    pub(super) fn handle(
         self: Arc<Self>,
         connection: Arc<Connection>,
         request: http::Request<Incoming>,
-    ) -> Response<Body> {
+    ) -> impl Future<Output = Response<Body>> {
         let (parts, body) = request.into_parts();
         let body = Unread::new(body, parts.version);
-        self.respond(connection, parts, |limit| Upload::new(body, limit)).await
+        self.respond(connection, parts, |limit| Upload::new(body, limit))
+    }
+
+    fn visit(self: &Arc<Self>, connection: &Arc<Connection>, scope: Scope, origin: Origin, accept: Accept) -> Visit {
+        Visit { front: self.clone(), connection: connection.clone(), scope, origin, accept }
     }
 
     pub(super) async fn respond(
@@ -69,18 +73,18 @@ impl Front {
             match admit(&generation, &connection, &sent, view, &mut record).await {
                 Ok(scope) => {
                     let mirrors_params = record.era == Era::Stateless && connection.peer.known_as.is_none();
-                    let origin = Origin {
-                        caller: scope.identity.caller.clone(),
-                        session: None,
-                        headers: sent.clone(),
-                        mirrors_params,
-                    };
-                    let visit = Visit { front: self.clone(), connection: connection.clone(), scope, origin, accept };
-                    match parts.method {
-                        http::Method::POST => {
-                            post(visit, &head, upload(generation.router.config.caps.request_bytes.0), record).await
+                    let (caller, headers) = (scope.identity.caller.clone(), sent.clone());
+                    let origin = Origin { caller, session: None, headers, mirrors_params };
+                    let visit = |scope, origin| self.visit(&connection, scope, origin, accept);
+                    match json_body(&head, upload(generation.router.config.caps.request_bytes.0)) {
+                        _ if parts.method != http::Method::POST => {
+                            Box::pin(session::get_or_delete(visit(scope, origin), parts.method, record)).await
                         }
-                        method => Box::pin(session::get_or_delete(visit, method, record)).await,
+                        Ok(upload) => match streamed::serve(&scope, &origin, &head, &upload, &mut record).await {
+                            Some(streamed) => streamed::respond(streamed, record),
+                            None => Box::pin(read_and_serve(visit(scope, origin), upload, record)).await,
+                        },
+                        Err(failure) => refuse(failure, None, record),
                     }
                 }
                 Err(failure) => refuse(failure, None, record),
@@ -153,25 +157,9 @@ async fn admit(
     router.scope(view, identity).ok_or_else(|| Failure::http(404, "There is no view of this name"))
 }
 
-async fn post(visit: Visit, head: &Head<'_>, upload: Result<Upload, Failure>, mut record: Record) -> Served {
-    // A web page can post other types without a preflight.
-    if !head.is_json {
-        return refuse(Failure::http(415, "Content-Type must be application/json"), None, record);
-    }
-    let upload = match upload {
-        Ok(upload) => upload,
-        Err(failure) => return refuse(failure, None, record),
-    };
-    match stateless::stream(&visit, head, &upload, &mut record).await {
-        Some(Ok(Streamed::Whole(body))) => return Served::Response(reply::json(Body::Whole(body))),
-        Some(Ok(Streamed::Begun(rest))) => {
-            let respond = if rest.is_events() { reply::events } else { reply::json };
-            return Served::Response(respond(rest.into_body(record)));
-        }
-        Some(Err(answer)) => return Served::Answer(*answer),
-        None => {}
-    }
-    Box::pin(read_and_serve(visit, upload, record)).await
+/// A web page can post other types without a preflight.
+fn json_body(head: &Head, upload: Result<Upload, Failure>) -> Result<Upload, Failure> {
+    if head.is_json { upload } else { Err(Failure::http(415, "Content-Type must be application/json")) }
 }
 
 async fn read_and_serve(visit: Visit, upload: Upload, mut record: Record) -> Served {

@@ -6,12 +6,13 @@ mod guard;
 mod head;
 mod listener;
 mod metadata;
+mod notifications;
 mod refusal;
 mod reply;
 mod session;
 mod stateless;
 mod stdio;
-mod stream;
+mod streamed;
 mod tls;
 mod watchdog;
 mod work;
@@ -31,8 +32,9 @@ pub use work::Work;
 
 use crate::config;
 use crate::observe::{Audit, Tracer};
+use crate::protocol::headers;
 use crate::route::Router;
-use crate::upstream::{ProviderClient, header_map};
+use crate::upstream::ProviderClient;
 use guard::Guard;
 
 /// Everything that a reload replaces at once.
@@ -55,7 +57,7 @@ impl Generation {
             Some(tracer) if tracer.settings == *settings => Ok(tracer),
             _ => {
                 let client = ProviderClient::trusting(&settings.ca).map_err(|cause| format!("traces: {cause}"))?;
-                let headers = header_map(settings.headers.iter().map(|(name, value)| (&**name, value.expose())));
+                let headers = headers::map_of(settings.headers.iter().map(|(name, value)| (&**name, value.expose())));
                 Ok::<_, String>(Tracer::start(settings, client.0, headers))
             }
         };

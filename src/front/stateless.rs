@@ -1,53 +1,15 @@
-//! Requests from clients that speak 2026-07-28.
+//! Requests from clients that speak 2026-07-28, once their body has been read.
 
 use http::{HeaderMap, StatusCode};
 
 use super::endpoint::Visit;
-use super::head::Head;
+use super::notifications;
 use super::reply::{self, Answer, Served, refuse};
 use super::work::Work;
-use super::{refusal, stream};
-use crate::call::{Call, Failure, Kind, Upload};
+use crate::call::{Call, Failure, Kind};
 use crate::observe::Record;
 use crate::protocol::envelope::Payload;
 use crate::protocol::{Json, Message, Method, Object, Request, Version, code, headers, meta};
-use crate::route::Streamed;
-
-/// Tries the streaming lanes, going by the headers alone. `None` means that the body must be read.
-pub async fn stream(
-    visit: &Visit,
-    head: &Head<'_>,
-    upload: &Upload,
-    record: &mut Record,
-) -> Option<Result<Streamed, Box<Answer>>> {
-    let is_call =
-        head.method? == Method::CallTool.label() && head.version? == Version::STATELESS.as_str() && !head.has_repeats;
-    // The upstream chooses between JSON and a stream, so the client must take both.
-    let is_fit = is_call && visit.origin.mirrors_params && head.accept.json && head.accept.events;
-    let name = headers::decode(head.name.filter(|_| is_fit)?)?;
-    record.describe(&Method::CallTool, || Some((*name).into()));
-    let traced = record.trace(&visit.origin, None);
-    let streamed = visit.scope.stream(&name, traced.as_ref().unwrap_or(&visit.origin), upload, record).await;
-    record.request_bytes = upload.received();
-    match streamed {
-        Ok(streamed) => streamed.map(Ok),
-        Err(failure) => Some(Err(Box::new(Box::pin(failed(failure, upload, record)).await))),
-    }
-}
-
-async fn failed(failure: Failure, upload: &Upload, record: &mut Record) -> Answer {
-    record.outcome = (&failure).into();
-    record.wait();
-    let id = upload.id().await;
-    let mut answer = Answer::new(id.clone(), Err(failure), record);
-    // With no id to match it to, an error under 200 would leave the client waiting.
-    if let Some(failure) =
-        answer.failure.as_mut().filter(|failure| id.is_none() && refusal::status(failure) == StatusCode::OK)
-    {
-        failure.kind = Kind::Http(if failure.kind == Kind::Timeout { 504 } else { 502 });
-    }
-    answer
-}
 
 pub async fn serve(visit: Visit, payload: Payload, mut record: Record) -> Served {
     let mut request = match payload {
@@ -72,7 +34,7 @@ pub async fn serve(visit: Visit, payload: Payload, mut record: Record) -> Served
         return refuse(failure, Some(request.id), record);
     }
     if request.method == Method::Listen {
-        return Box::pin(stream::listen(visit, request, record)).await;
+        return Box::pin(notifications::listen(visit, request, record)).await;
     }
     let (sink, reader) = visit.accept.sink(true);
     let work = async move {

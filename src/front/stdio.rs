@@ -16,12 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::Front;
 use super::connection::Connection;
-use crate::call::{Body, Caller, Failure, Upload};
+use crate::call::{Body, Caller, Failure, Upload, read_line, write_lines};
 use crate::protocol::sse::{Event, Events};
 use crate::protocol::{
     Json, Message, Method, Notification, Object, Response, Rope, Version, code, headers, meta, method, scanner,
 };
-use crate::upstream::{Backoff, read_line, write_lines};
+use crate::upstream::Backoff;
 
 #[derive(Clone)]
 struct Bridge {

@@ -1,4 +1,4 @@
-//! logs and the audit trail.
+//! Metrics, logs, traces and the audit trail.
 
 pub mod activity;
 mod audit;
@@ -7,11 +7,12 @@ mod metrics;
 mod record;
 mod series;
 mod slot;
-mod traces;
+mod span;
+mod tracer;
 
 pub use audit::Audit;
 pub use metrics::METRICS;
 pub use record::{Details, Record};
 pub use series::{Era, Lane, Outcome, Series};
 pub use slot::Slot;
-pub use traces::Tracer;
+pub use tracer::Tracer;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytestring::ByteString;
 use http::HeaderValue;
 
-use super::traces::Span;
+use super::span::{self, Span};
 use super::{Audit, Era, Lane, METRICS, Outcome, Series, Slot, Tracer, activity};
 use crate::call::{Caller, Failure, Reply, Resource};
 use crate::protocol::Method;
@@ -162,7 +162,7 @@ impl Drop for Record {
         }
         if let Some(details) = &self.details {
             details.audit.iter().for_each(|audit| audit.append(self, details, duration));
-            details.tracer.iter().for_each(|tracer| tracer.finish(self, details, duration));
+            span::finish(self, details, duration);
         }
         tracing::debug!(
             method = self.method,

@@ -9,7 +9,7 @@ use super::scanner::{Found, Path, Scanner};
 use super::{Json, Object, Rope};
 
 /// A member is passed on once it is longer than this.
-pub const LONG: usize = 1 << 20;
+pub const LONG: usize = 256 * 1024;
 
 const PATHS: &[Path] = &[
     ("result", Some("content")),

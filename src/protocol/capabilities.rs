@@ -13,6 +13,18 @@ pub const EVERYTHING: Json = Json::literal(concat!(
 
 pub const NEEDS_TASKS: Json = Json::literal(r#"{"extensions":{"io.modelcontextprotocol/tasks":{}}}"#);
 
+pub fn offers(capabilities: &Json, path: &[&str]) -> bool {
+    capabilities.at(path).is_some_and(|value| value.text() != "false")
+}
+
+/// The Tasks extension is between Portico and its stateless peers. Session-era ones hear nothing of it.
+pub fn remove_tasks(capabilities: &mut Object) {
+    let mut extensions = capabilities.object("extensions").unwrap_or_default();
+    extensions.remove(TASKS);
+    capabilities.put("extensions", (!extensions.is_empty()).then(|| extensions.into()));
+    capabilities.remove("tasks");
+}
+
 pub fn has_extension(capabilities: &Json, extension: &str) -> bool {
     capabilities.at(&["extensions", extension]).is_some()
 }

@@ -54,6 +54,13 @@ pub fn copy(from: &HeaderMap, to: &mut HeaderMap, is_wanted: impl Fn(&HeaderName
     }
 }
 
+/// Skips what is not a valid header.
+pub fn map_of<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>) -> HeaderMap {
+    let parse =
+        |(name, value): (&str, &[u8])| Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(value).ok()?));
+    pairs.into_iter().filter_map(|(name, value)| parse((name, value.as_ref()))).collect()
+}
+
 /// The header's value, unless it is absent or repeated.
 pub fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
     let mut values = headers.get_all(name).into_iter();

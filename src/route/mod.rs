@@ -4,6 +4,7 @@ mod builtin;
 mod checked;
 mod discover;
 mod events;
+mod explain;
 mod feed;
 mod inspect;
 mod listener;

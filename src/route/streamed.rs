@@ -36,8 +36,8 @@ impl Scope {
         let (upstream, is_renamed) = (&source.upstream, tool.own_name != name);
         record.lane = if is_renamed { Lane::Splice } else { Lane::Direct };
         let permit = self.admit(source, Some(&tool), record)?;
-        let expected = if tool.name == name { tool.name.clone() } else { name.into() };
-        let splice = || is_renamed.then(|| Splice::new(expected.clone(), tool.own_json.clone()));
+        let expected = || if tool.name == name { tool.name.clone() } else { name.into() };
+        let splice = || is_renamed.then(|| Splice::new(expected(), tool.own_json.clone()));
 
         let deadline = Instant::from_std(record.started() + upstream.call_timeout());
         let begin = async {

@@ -116,7 +116,7 @@ impl Upstream {
                 headers::copy(&origin.headers, &mut head, |name| {
                     headers::is_param(name) || headers::is_trace_context(name)
                 });
-                upload.can_replay().then(|| (head, Body::stream(upload.stream((relay.splice)()))))
+                Some((head, Body::stream(upload.stream((relay.splice)())?)))
             };
             let failure = match http.send(http::Method::POST, None, parts).await {
                 Ok(response) => return Ok(Some(Relayed { response, endpoint, offers_tasks: profile.offers_tasks })),

@@ -69,7 +69,7 @@ impl Profile {
     }
 
     pub fn offers(&self, path: &[&str]) -> bool {
-        self.capabilities.at(path).is_some_and(|value| value.text() != "false")
+        capabilities::offers(&self.capabilities, path)
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

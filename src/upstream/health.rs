@@ -1,20 +1,15 @@
-//! Keeps what is known of each endpoint true: health checks, ejection, recovery and housekeeping.
+//! Keeps what is known of each endpoint true: health checks, ejection and recovery.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
-
-use tokio::sync::watch;
 
 use super::credentials::Credential;
 use super::detect::Profile;
 use super::endpoint::Endpoint;
-use super::http::{Http, address_of};
 use super::session::Owner;
 use super::{Backoff, Upstream};
 use crate::call::{Failure, Kind, Origin};
-use crate::config::{ReplicaSource, Replicas};
 
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 /// How often the probe is repeated, and a session-era server is asked whether it has been upgraded.
@@ -22,81 +17,9 @@ const EXAMINE_EVERY: Duration = Duration::from_secs(300);
 /// Calls to an endpoint that is down bring its next check forward, but no closer than this to the last.
 const CHECK_GAP: Duration = Duration::from_millis(200);
 const SUSPECT_AFTER: Duration = Duration::from_secs(3);
-/// An endpoint that has left the set, perhaps only for a failed readiness probe, still serves its sessions and tasks.
-const LEAVING_FOR: Duration = Duration::from_secs(60);
-const TIDY_EVERY: Duration = Duration::from_secs(2);
-const RESOLVE_EVERY: Duration = Duration::from_secs(5);
 
 impl Upstream {
-    pub(super) fn start(self: &Arc<Self>) -> Result<(), String> {
-        let (context, settings) = (&self.context, &self.context.settings);
-        match (&settings.url, &settings.replicas) {
-            (None, _) => self.set_addresses(["stdio".into()])?,
-            (Some(url), None) => self.set_addresses([address_of(&url.0)])?,
-            (_, Some(Replicas::List(addresses))) => self.set_addresses(addresses.iter().cloned())?,
-            (Some(url), Some(Replicas::From(ReplicaSource::Dns))) => {
-                self.spawn(self.clone().follow_dns(address_of(&url.0)))
-            }
-            // Whoever watches the cluster calls `set_addresses`.
-            (_, Some(Replicas::From(ReplicaSource::EndpointSlices))) => {}
-        }
-        tokio::spawn(tidy(Arc::downgrade(self), context.services.fleet.connections()));
-        Ok(())
-    }
-
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.context.retired.clone().run_until_cancelled_owned(work));
-    }
-
-    /// Replaces the set of endpoints. Those that stay keep their connections and sessions.
-    pub fn set_addresses(self: &Arc<Self>, addresses: impl IntoIterator<Item = String>) -> Result<(), String> {
-        let (context, before) = (&self.context, self.endpoints.load_full());
-        let endpoint = |address: String| {
-            if let Some(known) = before.iter().find(|known| *known.name == address) {
-                return Ok(known.clone());
-            }
-            if let Some((returning, _)) = self.leaving.lock().extract_if(.., |(known, _)| *known.name == address).next()
-            {
-                return Ok(returning);
-            }
-            let http =
-                context.settings.url.as_ref().map(|url| Http::new(context, &url.0, address.clone())).transpose()?;
-            let endpoint = Endpoint::new(&address, http, context.retired.child_token());
-            tokio::spawn(endpoint.removed.clone().run_until_cancelled_owned(self.clone().supervise(endpoint.clone())));
-            Ok(endpoint)
-        };
-        let after = BTreeSet::from_iter(addresses).into_iter().map(endpoint).collect::<Result<Vec<_>, String>>()?;
-        for gone in before.iter().filter(|known| !after.iter().any(|kept| Arc::ptr_eq(known, kept))) {
-            let may_hold_state =
-                gone.profile().is_some_and(|profile| profile.offers_tasks || !profile.version.is_stateless());
-            let grace = if may_hold_state { LEAVING_FOR } else { Duration::ZERO };
-            self.leaving.lock().push((gone.clone(), Instant::now() + grace));
-        }
-        self.see_off();
-        self.endpoints.store(Arc::new(after));
-        self.located.cancel();
-        Ok(())
-    }
-
-    fn see_off(&self) {
-        for (gone, _) in self.leaving.lock().extract_if(.., |(_, until)| *until <= Instant::now()) {
-            gone.removed.cancel();
-            self.sessions.release(|key| key.endpoint == gone.name);
-        }
-    }
-
-    async fn follow_dns(self: Arc<Self>, name: String) {
-        loop {
-            // A failed look-up leaves the known endpoints to their health checks.
-            let found = tokio::net::lookup_host(&name).await.map_err(|error| error.to_string());
-            if let Err(cause) = found.and_then(|found| self.set_addresses(found.map(|address| address.to_string()))) {
-                tracing::warn!(upstream = self.name(), cause, "cannot find the upstream's replicas");
-            }
-            tokio::time::sleep(RESOLVE_EVERY).await;
-        }
-    }
-
-    async fn supervise(self: Arc<Self>, endpoint: Arc<Endpoint>) {
+    pub(super) async fn supervise(self: Arc<Self>, endpoint: Arc<Endpoint>) {
         let mut backoff = Backoff::up_to(if endpoint.http.is_some() { CHECK_EVERY / 2 } else { CHECK_EVERY * 3 });
         let mut last_thorough = Instant::now();
         loop {
@@ -221,22 +144,5 @@ impl Upstream {
                 "upstream is down"
             );
         }
-    }
-}
-
-/// Outlives the upstream's retirement, for as long as calls are using it.
-async fn tidy(upstream: Weak<Upstream>, mut connections: watch::Receiver<u64>) {
-    let mut last_claimed = Instant::now();
-    loop {
-        let has_reconnected = tokio::time::timeout(TIDY_EVERY, connections.changed()).await.is_ok();
-        let Some(upstream) = upstream.upgrade() else { return };
-        if has_reconnected || last_claimed.elapsed() > upstream.claim_lifetime() / 3 {
-            last_claimed = Instant::now();
-            upstream.reclaim().await;
-        }
-        upstream.see_off();
-        upstream.parking.reap();
-        upstream.sessions.reap();
-        upstream.endpoints.load().iter().filter_map(|endpoint| endpoint.http.as_ref()).for_each(|http| http.prune());
     }
 }

@@ -9,11 +9,13 @@ mod detect;
 mod endpoint;
 mod health;
 mod http;
+mod members;
 mod peer;
 mod probe;
 mod remote;
 mod session;
 mod stateless;
+mod tidy;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -26,20 +28,20 @@ use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
 pub use self::http::Download;
-pub use self::http::tls::{ProviderClient, client_config, crypto};
+pub use self::http::provider::ProviderClient;
+pub use self::http::tls::{client_config, crypto};
 pub use attempt::{Relay, Relayed};
 pub use backoff::Backoff;
 use context::Context;
 pub use context::{Environment, Services};
 use credentials::Credentials;
-pub use credentials::{header_map, public_keys};
+pub use credentials::public_keys;
 pub use detect::Profile;
 pub use endpoint::{Endpoint, Lease};
-pub use peer::{read_line, write_lines};
 pub use remote::Remote;
 use session::{Owner, Parking, Sessions};
 
-use crate::call::{Failure, Kind, Origin, SessionId};
+use crate::call::{Failure, Origin, SessionId};
 use crate::config;
 
 pub struct Upstream {
@@ -86,7 +88,8 @@ impl Upstream {
             parking: Parking::new(&context, before.map(|before| &before.parking)),
             context,
         });
-        upstream.start().inspect_err(|_| upstream.retire())?;
+        upstream.locate().inspect_err(|_| upstream.retire())?;
+        tokio::spawn(tidy::tidy(Arc::downgrade(&upstream), services.fleet.connections()));
         Ok(upstream)
     }
 
@@ -163,7 +166,7 @@ impl Upstream {
 
     /// `cause` continues the sentence "Upstream `name` …".
     pub fn broken(&self, cause: impl std::fmt::Display) -> Failure {
-        self.context.fail(Kind::Broken, cause)
+        self.context.broken(cause)
     }
 
     /// Runs `work` under `timeouts.list`.

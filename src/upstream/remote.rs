@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::credentials::{Credential, header_map};
+use super::credentials::Credential;
 use super::{Context, Upstream};
 use crate::call::{Call, Caller, Failure, Kind, Origin, Outgoing, Reply, SessionId, Sink, random_id};
 use crate::fleet::{Delivery, Fleet, Inbox, MAX_MESSAGE, ReplicaId, Topic};
@@ -70,7 +70,7 @@ fn pairs(headers: &HeaderMap, is_wanted: impl Fn(&HeaderName) -> bool) -> Pairs 
 }
 
 fn from_pairs(pairs: &Pairs) -> HeaderMap {
-    header_map(pairs.iter().map(|(name, value)| (&**name, value)))
+    headers::map_of(pairs.iter().map(|(name, value)| (&**name, value)))
 }
 
 pub struct Remote {

@@ -115,5 +115,5 @@ async fn a_long_result_is_held_whole_where_it_may_need_rewriting() {
     let old = gateway.stateless().initialize("2025-03-26").await;
     assert!(old.call("up_mirror", link).await.text() == long);
     let bare = gateway.session().await.call("up_mirror", json!({"content": [], "structuredContent": [long]})).await;
-    assert!(bare.text() == json!([long]).to_string());
+    assert!(bare.text() == format!(r#"["{long}"]"#));
 }

@@ -93,9 +93,7 @@ async fn initialize(visit: Visit, request: &Request, mut record: Record) -> Serv
     let discovered = visit.scope.discover(&visit.origin).await;
     record.resume();
     let mut offered = discovered.object("capabilities").unwrap_or_default();
-    let mut extensions = offered.object("extensions").unwrap_or_default();
-    extensions.remove(capabilities::TASKS);
-    offered.put("extensions", (!extensions.is_empty()).then(|| extensions.into()));
+    capabilities::remove_tasks(&mut offered);
     let mut result = Object::new()
         .with("protocolVersion", claims.version.as_str())
         .with("capabilities", offered)

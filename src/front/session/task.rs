@@ -91,12 +91,8 @@ async fn poll(client: &Client, task: &mut Running, mut state: Object, record: &m
             task.has_ended = true;
             return ending;
         }
-        let open = state.object("inputRequests").unwrap_or_default();
-        let new: Object = open
-            .iter()
-            .filter(|(key, _)| !asked.contains(key))
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect();
+        let mut new = state.object("inputRequests").unwrap_or_default();
+        new.retain(|key, _| !asked.contains(key));
         for (key, answer) in ask_all(client, &new, (&task.call.sink, record), std::future::pending()).await?.iter() {
             asked.push(key.clone());
             undelivered.insert(key.clone(), answer.clone());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Caller, Failure, SessionId, random_id};
 use crate::fleet::{Purpose, Sealer};
-use crate::protocol::{Json, Object, Version};
+use crate::protocol::{Json, Object, Version, capabilities};
 
 /// Distant, because real clients do not recover from a session that has ended.
 const LIFETIME: Duration = Duration::from_secs(365 * 86_400);
@@ -47,12 +47,7 @@ impl Claims {
         let asked = params.string("protocolVersion").ok_or_else(|| Failure::invalid("`protocolVersion` is missing"))?;
         let version = Version::parse(asked.as_bytes()).filter(|version| !version.is_stateless());
         let mut capabilities = params.object("capabilities").unwrap_or_default();
-        // A session-era client understands neither era's tasks through the gateway, which polls for it.
-        capabilities.remove("tasks");
-        if let Some(mut extensions) = capabilities.object("extensions") {
-            extensions.remove(crate::protocol::capabilities::TASKS);
-            capabilities.set("extensions", extensions);
-        }
+        capabilities::remove_tasks(&mut capabilities);
         let capabilities = Json::from(capabilities);
         if capabilities.text().len() > MAX_CAPABILITIES {
             return Err(Failure::invalid(format!("`capabilities` is larger than {MAX_CAPABILITIES} bytes")));

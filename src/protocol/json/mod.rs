@@ -157,6 +157,15 @@ impl Object {
         Splitter::new(text).whole_object(inner)
     }
 
+    /// A copy that does not keep the whole message it came from alive.
+    pub fn detached(&self) -> Self {
+        self.iter().map(|(key, value)| ((**key).into(), value.detached())).collect()
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(&ByteString, &Json) -> bool) {
+        self.0.retain(|(key, value)| is_kept(key, value));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

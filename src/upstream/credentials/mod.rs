@@ -12,7 +12,7 @@ use url::Position;
 
 pub use caller_jwt::public_keys;
 
-use super::Context;
+use super::{Context, ProviderClient};
 use crate::call::{Failure, Kind, Origin};
 use crate::config::{AuthKind, UpstreamAuth};
 use crate::fleet::digest;
@@ -64,7 +64,7 @@ pub struct Credentials {
     context: Arc<Context>,
     fixed: Arc<Credential>,
     tokens: Option<Cache<String, Token>>,
-    provider: Option<oauth::Provider>,
+    provider: Option<ProviderClient>,
 }
 
 impl Credentials {
@@ -72,13 +72,16 @@ impl Credentials {
         let settings = &context.settings;
         let pairs = settings.headers.iter().map(|(name, value)| (name.as_str(), value.expose()));
         let host = settings.url.as_ref().map(|url| ("host", &url.0[Position::BeforeHost..Position::AfterPort]));
-        let (auth, mut headers) = (settings.auth.as_ref(), header_map(host));
-        headers.extend(header_map(pairs));
+        let (auth, mut headers) = (settings.auth.as_ref(), headers::map_of(host));
+        headers.extend(headers::map_of(pairs));
         Ok(Self {
             context: context.clone(),
             fixed: Credential::new(headers, "".into()),
             tokens: auth.map(|_| Cache::builder().max_capacity(MAX_TOKENS).expire_after(BeforeExpiry).build()),
-            provider: auth.filter(|auth| auth.kind != AuthKind::CallerJwt).map(oauth::Provider::new).transpose()?,
+            provider: auth
+                .filter(|auth| auth.kind != AuthKind::CallerJwt)
+                .map(|auth| ProviderClient::trusting(&auth.ca))
+                .transpose()?,
         })
     }
 
@@ -136,7 +139,7 @@ impl Credentials {
 
     async fn fetch(&self, auth: &UpstreamAuth, origin: &Origin) -> Result<Token, String> {
         let (text, lifetime) = match &self.provider {
-            Some(provider) => provider.request(auth, &origin.caller).await?,
+            Some(provider) => provider.token(auth, &origin.caller).await?,
             None => caller_jwt::sign(&self.context, auth, &origin.caller)?,
         };
         let mut bearer =
@@ -144,11 +147,4 @@ impl Credentials {
         bearer.set_sensitive(true);
         Ok(Token { bearer, lifetime })
     }
-}
-
-/// Skips what is not a valid header; the configuration has been checked for that.
-pub fn header_map<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>) -> HeaderMap {
-    let parse =
-        |(name, value): (&str, &[u8])| Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(value).ok()?));
-    pairs.into_iter().filter_map(|(name, value)| parse((name, value.as_ref()))).collect()
 }

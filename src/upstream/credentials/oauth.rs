@@ -6,23 +6,15 @@ use url::form_urlencoded::byte_serialize;
 
 use crate::call::Caller;
 use crate::config::{self, AuthKind, UpstreamAuth};
-use crate::upstream::http::tls::ProviderClient;
+use crate::upstream::ProviderClient;
 
 /// Assumed when the provider does not say.
 const DEFAULT_LIFETIME: u64 = 300;
 const MAX_LIFETIME: u64 = 24 * 3600;
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
-pub struct Provider {
-    client: ProviderClient,
-}
-
-impl Provider {
-    pub fn new(auth: &UpstreamAuth) -> Result<Self, String> {
-        ProviderClient::trusting(&auth.ca).map(|client| Self { client })
-    }
-
-    pub async fn request(&self, auth: &UpstreamAuth, caller: &Caller) -> Result<(String, Duration), String> {
+impl ProviderClient {
+    pub async fn token(&self, auth: &UpstreamAuth, caller: &Caller) -> Result<(String, Duration), String> {
         let is_exchange = auth.kind == AuthKind::TokenExchange;
         let mut form = vec![("grant_type", "client_credentials")];
         if is_exchange {
@@ -37,7 +29,7 @@ impl Provider {
         let wanted = [("scope", &scope), ("resource", &auth.resource), ("audience", &auth.audience)];
         form.extend(wanted.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))));
 
-        let mut request = self.client.0.post(auth.token_url.as_ref().ok_or("there is no token_url")?.0.clone());
+        let mut request = self.0.post(auth.token_url.as_ref().ok_or("there is no token_url")?.0.clone());
         let (id, secret) = (auth.client_id.as_deref().unwrap_or_default(), auth.client_secret.as_ref());
         match secret.map(config::Secret::expose) {
             Some(secret) if !auth.secret_in_body => {
@@ -49,7 +41,7 @@ impl Provider {
             }
         }
 
-        let (status, reply) = ProviderClient::json(request.form(&form)).await?;
+        let (status, reply) = Self::json(request.form(&form)).await?;
         let Some(token) = reply["access_token"].as_str().filter(|_| status.is_success()) else {
             // Only the error's code is shown: a description can quote what was sent.
             let is_code =

@@ -1,6 +1,6 @@
 //! One HTTP/1.1 connection to an upstream, run by the task that is using it.
 //!
-//! hyper's own way is a task for each connection. Handing each message to and from that task costs a sixth of a call.
+//! hyper's own way is a task for each connection. That takes three more polls a call, and 2% to 6% more CPU.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};

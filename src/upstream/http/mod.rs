@@ -3,6 +3,7 @@
 mod connection;
 mod download;
 mod pool;
+pub mod provider;
 mod reader;
 pub mod tls;
 

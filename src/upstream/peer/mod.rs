@@ -18,7 +18,6 @@ use tokio_util::sync::CancellationToken;
 
 pub use exchange::Exchange;
 use legacy_sse::LegacySse;
-pub use stdio::{read_line, write_lines};
 use streamable::Streamable;
 use waiters::Waiters;
 

@@ -1,19 +1,16 @@
-//! Messages as lines on a child's standard streams.
+//! A child process as a peer.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::{
-    AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter,
-};
+use tokio::io::{AsyncRead, BufReader};
 use tokio::sync::mpsc;
 
 use super::process::Process;
 use super::{Peer, Wire};
-use crate::call::{Failure, Kind};
+use crate::call::{Failure, Kind, read_line, write_lines};
 use crate::protocol::envelope::Payload;
 use crate::protocol::verdict::Watch;
 use crate::protocol::{Message, Response, Rope, scanner};
@@ -69,28 +66,6 @@ async fn run(peer: Arc<Peer>, mut process: Process, lines: mpsc::Receiver<Rope>)
         tracing::warn!(upstream = &*context.name, cause, "a child process ended");
     }
     peer.end(cause);
-}
-
-/// Writes each message as a line, until there are no more.
-pub async fn write_lines(output: impl AsyncWrite + Unpin, mut messages: mpsc::Receiver<Rope>) -> io::Result<()> {
-    let mut output = BufWriter::new(output);
-    while let Some(message) = messages.recv().await {
-        let mut line = Rope::new();
-        line.append_line(message);
-        for chunk in line {
-            output.write_all(&chunk).await?;
-        }
-        if messages.is_empty() {
-            output.flush().await?;
-        }
-    }
-    Ok(())
-}
-
-/// The next line, or its first `limit` bytes.
-pub async fn read_line(input: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Vec<u8>> {
-    let mut line = Vec::new();
-    input.take(limit as u64).read_until(b'\n', &mut line).await.ok().filter(|&length| length > 0).map(|_| line)
 }
 
 async fn read(peer: &Arc<Peer>, stdout: impl AsyncRead + Unpin) -> Option<String> {

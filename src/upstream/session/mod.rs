@@ -19,7 +19,7 @@ use super::credentials::Credential;
 use super::peer::{Peer, Route};
 use crate::call::{Failure, Kind};
 use crate::config::Roots;
-use crate::protocol::{Json, Level, Method, Object, Request, Version, code, meta};
+use crate::protocol::{Json, Level, Method, Object, Request, Version, capabilities, code, meta};
 
 /// An open session. A stateless server on stdio has one too, with no handshake.
 pub struct Session {
@@ -69,17 +69,14 @@ impl Session {
                 ping(peer).await?;
             }
         }
-        Ok((version, greeting.iter().map(|(key, value)| ((**key).into(), value.detached())).collect()))
-    }
-
-    fn offers(&self, path: &[&str]) -> bool {
-        self.greeting.get("capabilities").and_then(|all| all.at(path)).is_some_and(|value| value.text() != "false")
+        Ok((version, greeting.detached()))
     }
 
     /// Makes the server log at `wanted` or finer. Each request then filters for itself.
     async fn lower_level(&self, wanted: Level) -> Result<(), Failure> {
         let mut level = self.level.lock().await;
-        if level.is_none_or(|current| wanted < current) && self.offers(&["logging"]) {
+        let can_log = || self.greeting.get("capabilities").is_some_and(|all| capabilities::offers(all, &["logging"]));
+        if level.is_none_or(|current| wanted < current) && can_log() {
             let request = Request::new(Method::SetLevel, Object::new().with("level", Json::of(&wanted)));
             tolerating_refusal(self.peer.ask(request).await)?;
         }

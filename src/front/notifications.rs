@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytestring::ByteString;
 use tokio::sync::{Notify, watch};
 
 use super::Front;
@@ -14,9 +13,8 @@ use super::reply::{Answer, Served, refuse};
 use super::work::Work;
 use crate::call::{Failure, Origin, Sink};
 use crate::observe::Record;
-use crate::protocol::{Json, ListKind, Notification, Object, Request, capabilities, meta, method};
+use crate::protocol::{Json, ListKind, Notification, Object, Request, capabilities, headers, meta, method};
 use crate::route::{Listener, Topic};
-use crate::upstream::header_map;
 
 /// How soon a subscription that failed is tried again.
 const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(3);
@@ -33,7 +31,7 @@ impl Stream {
     pub fn new(visit: Visit, meta: Object, lists: Vec<ListKind>) -> Self {
         let Visit { front, connection, scope, origin, .. } = visit;
         // Copied, because the originals keep the connection's whole first read buffer alive.
-        let headers = header_map(origin.headers.iter().map(|(name, value)| (name.as_str(), value))).into();
+        let headers = headers::map_of(origin.headers.iter().map(|(name, value)| (name.as_str(), value))).into();
         let origin = Origin { headers, ..origin };
         let mut reloads = front.reloads.subscribe();
         if !Arc::ptr_eq(&scope.router, &front.router()) {
@@ -95,10 +93,9 @@ pub async fn listen(visit: Visit, request: Request, mut record: Record) -> Serve
     let lists: Vec<_> = ListKind::ALL.into_iter().filter(|kind| filter.is_true(kind.filter())).collect();
     let mut honoured = lists.iter().fold(Object::new(), |honoured, kind| honoured.with(kind.filter(), Json::TRUE));
     // Copied, so that the stream does not keep the whole body alive.
-    let kept = meta::PER_REQUEST
-        .into_iter()
-        .filter_map(|key| Some((ByteString::from_static(key), request.meta.get(key)?.detached())));
-    let mut stream = Stream::new(visit, kept.collect(), lists);
+    let mut kept = request.meta.detached();
+    kept.retain(|key, _| meta::PER_REQUEST.contains(&&**key));
+    let mut stream = Stream::new(visit, kept, lists);
     let (id, (sink, reader)) = (request.id.detached(), Sink::channel());
     let work = async move {
         Box::pin(stream.listener.reconcile(&topics)).await;
