@@ -36,7 +36,7 @@ pub async fn serve(visit: Visit, payload: Payload, mut record: Record) -> Served
     if request.method == Method::Listen {
         return Box::pin(notifications::listen(visit, request, record)).await;
     }
-    let (sink, reader) = visit.accept.sink(true);
+    let (sink, reader) = visit.sink(true);
     let work = async move {
         let id = request.id.clone();
         let origin = record.trace(&visit.origin, Some(&mut request)).unwrap_or(visit.origin);

@@ -19,7 +19,7 @@ use super::connection::Connection;
 use crate::call::{Body, Caller, Failure, Upload, read_line, write_lines};
 use crate::protocol::sse::{Event, Events};
 use crate::protocol::{
-    Json, Message, Method, Notification, Object, Response, Rope, Version, code, headers, meta, method, scanner,
+    Json, Message, Method, Notification, Object, Response, Rope, Version, headers, meta, method, scanner,
 };
 use crate::upstream::Backoff;
 
@@ -158,13 +158,11 @@ impl Bridge {
         if headers::has_media_type(&parts.headers, headers::EVENT_STREAM) {
             return self.relay_events(body).await;
         }
-        let message = match body.collect().await.map(|whole| whole.to_bytes()) {
-            Err(cause) => Response { id, outcome: Err(*Failure::broken(cause.to_string()).error) }.encode(),
-            // Here there is no HTTP status to carry a refusal that was made before the id was read.
-            Ok(whole) => match (!parts.status.is_success()).then(|| Message::parse(whole.clone())) {
-                Some(Ok(Message::Response(refusal))) => Response { id: refusal.id.or(id), ..refusal }.encode(),
-                _ => whole.into(),
-            },
+        let whole = body.collect().await.map(|whole| whole.to_bytes()).unwrap_or_default();
+        // Here there is no HTTP status to carry a refusal that was made before the id was read.
+        let message = match (!parts.status.is_success()).then(|| Message::parse(whole.clone())) {
+            Some(Ok(Message::Response(refusal))) => Response { id: refusal.id.or(id), ..refusal }.encode(),
+            _ => whole.into(),
         };
         if !message.is_empty() {
             let _ = self.out.send(message).await;
@@ -185,11 +183,8 @@ impl Bridge {
             };
             let Some(chunk) = chunk else { return };
             for Event { data, .. } in events.feed(chunk).into_iter().filter(Event::is_message) {
-                match Message::parse(data.clone()) {
-                    Ok(Message::Request(question)) => questions.push(question.id.detached()),
-                    // A long result that broke off. The error follows.
-                    Err(malformed) if malformed.error.code == code::PARSE && !data.starts_with(b"[") => continue,
-                    _ => {}
+                if let Ok(Message::Request(question)) = Message::parse(data.clone()) {
+                    questions.push(question.id.detached());
                 }
                 let _ = self.out.send(data.into()).await;
             }

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use hyper::body::Frame;
 use tokio::time::{Instant, Sleep};
 
-use super::head::Accept;
+use super::endpoint::Visit;
 use super::reply::{self, Answer, Served};
 use crate::call::{Body, BoxError, Outgoing, Sink, SinkReader};
 use crate::protocol::{Rope, sse};
@@ -18,12 +18,13 @@ use crate::protocol::{Rope, sse};
 /// A call that stays quiet this long after the upstream took it gets a stream, and so keep-alive comments.
 const QUIET: Duration = Duration::from_secs(2);
 
-impl Accept {
+impl Visit {
     /// A client that takes no stream gets no notifications. `may_be_long` lets a long result go out as it comes.
-    pub fn sink(self, may_be_long: bool) -> (Sink, SinkReader) {
+    pub fn sink(&self, may_be_long: bool) -> (Sink, SinkReader) {
         let (sink, reader) = Sink::channel();
-        sink.allow_bulk(may_be_long && self.json);
-        (if self.events { sink } else { Sink::default() }, reader)
+        // On stdio a message has to be held whole, so that it blocks no other.
+        sink.allow_bulk(may_be_long && self.accept.json && self.connection.peer.known_as.is_none());
+        (if self.accept.events { sink } else { Sink::default() }, reader)
     }
 }
 
@@ -35,8 +36,6 @@ enum Written {
     /// The start of a long result, as the whole body or as an event.
     LongJson,
     LongEvent,
-    /// The start of a body that can never be completed.
-    BrokenJson,
 }
 
 pub struct Work {
@@ -85,7 +84,8 @@ impl Work {
             (Written::Nothing, _) => return Some(answer),
             (Written::Events, _) => answer.write_event(&mut self.out),
             (Written::LongJson, true) => answer.body.for_each(|chunk| self.out.push(chunk)),
-            (Written::LongJson | Written::BrokenJson, _) => self.written = Written::BrokenJson,
+            // Unclosed JSON fails this call alone. A body that broke off would end the Python SDK's whole client.
+            (Written::LongJson, false) => {}
             (Written::LongEvent, true) => {
                 self.out.append_line(answer.body);
                 self.out.text("\n");
@@ -167,7 +167,6 @@ impl hyper::body::Body for Running {
         }
         match work.written {
             _ if !work.out.is_empty() => {}
-            Written::BrokenJson => return Poll::Ready(Some(Err("the result broke off".into()))),
             _ if work.future.is_none() => {}
             Written::LongJson | Written::LongEvent => return Poll::Pending,
             Written::Nothing | Written::Events => {

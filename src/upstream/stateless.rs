@@ -41,6 +41,7 @@ pub async fn call(context: &Context, http: &Http, credential: &Credential, call:
 async fn read_answer(context: &Context, response: http::Response<Download>, call: &Call) -> Reply {
     let sink = &call.sink;
     let mut reader = Reader::new(response, context.message_limit());
+    reader.is_resumable = false;
     if reader.is_stream() {
         sink.accept();
     }

@@ -80,13 +80,12 @@ async fn a_long_result_that_ends_wrongly_is_never_taken_for_an_answer() {
         let (upstream, mut calls) = manual(Era::Lax, is_json).await;
         let gateway = Gateway::start(&upstream.table("up")).await;
         let lead = |call: &Value| if is_json { String::new() } else { after_progress(call) };
-        let (mut stream, _, tap) = begin(&gateway.session().await, &mut calls, lead).await;
+        let (stream, _, tap) = begin(&gateway.session().await, &mut calls, lead).await;
         tap.raw(format!("{ending}\n\n"));
         drop(tap);
         if is_json {
-            while let Ok(chunk) = stream.response.chunk().await {
-                assert!(chunk.is_some(), "the body ended as if it were whole");
-            }
+            let rest = stream.response.text().await.expect("a body that ends cleanly");
+            assert!(serde_json::from_str::<Value>(&(stream.raw + &rest)).is_err());
         } else {
             let reply = stream.finish().await;
             assert_eq!((reply.messages.len(), &reply.last()["id"]), (2, &json!(7)));
@@ -116,4 +115,33 @@ async fn a_long_result_is_held_whole_where_it_may_need_rewriting() {
     assert!(old.call("up_mirror", link).await.text() == long);
     let bare = gateway.session().await.call("up_mirror", json!({"content": [], "structuredContent": [long]})).await;
     assert!(bare.text() == format!(r#"["{long}"]"#));
+}
+
+#[tokio::test]
+async fn a_long_result_on_a_stream_that_can_be_resumed_survives_a_break() {
+    let upstream = Mock::start(Era::Session, &["long"]).await;
+    upstream.intercept(|seen| {
+        let (tap, response) = events();
+        match seen.header("last-event-id") {
+            "" if seen.is_call() => tap.raw(format!("id: {}\nretry: 20\ndata:\n\ndata: {START}", seen.json["id"])),
+            "" => return None,
+            id => tap.raw(format!("data: {}", START.replace("{\"jsonrpc", &format!("{{\"id\":{id},\"jsonrpc")))),
+        }
+        tap.raw(filler());
+        tap.raw(if seen.is_call() { "" } else { "\"}]}}\n\n" });
+        Some(response)
+    });
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    assert_eq!(gateway.session().await.call("up_long", json!({})).await.text().len(), 1_900_000);
+}
+
+#[tokio::test]
+async fn on_stdio_a_long_result_is_held_under_the_cap() {
+    let (upstream, folder) = (Mock::start(Era::Strict, &["mirror"]).await, tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'")
+        .unwrap();
+    let params = json!({"name": "up_mirror", "arguments": {"content": ["x".repeat(2 << 20)]}});
+    let output =
+        portico(folder.path(), &["stdio"], &stateless_body("tools/call", params, &json!({})).to_string()).await;
+    assert!(output.stdout.contains("caps.response_bytes"), "{:.200}", output.stdout);
 }

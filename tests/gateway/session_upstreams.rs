@@ -381,3 +381,37 @@ async fn a_server_may_send_batches_take_notifications_with_200_and_offer_no_stre
     let streams = upstream.state().seen.iter().filter(|seen| seen.verb == "GET").count();
     assert_eq!(streams, upstream.seen("initialize").len());
 }
+
+#[tokio::test]
+async fn a_withdrawal_makes_the_client_answer_nothing_twice() {
+    let upstream = Mock::start(Era::Session, &["many"]).await;
+    let question = |id: &str| json!({"jsonrpc": "2.0", "id": id, "method": "roots/list", "params": {"key": id}});
+    let (tap, response) = events();
+    tap.raw(format!("data: {}\n\n", json!(["a", "b", "c"].map(question))));
+    let response = Mutex::new(Some(response));
+    upstream.intercept(move |seen| response.lock().take_if(|_| seen.is_call()));
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let client = gateway.session().await;
+    let answer = async |asked: Value, key: &str| {
+        assert_eq!(asked["params"]["key"], key);
+        client.post(json!({"jsonrpc": "2.0", "id": asked["id"], "result": {"roots": []}})).await;
+    };
+    let was_answered =
+        async |id: &str| eventually(id, async || upstream.seen("").iter().any(|seen| seen.json["id"] == id)).await;
+
+    let mut stream = client.begin("tools/call", json!({"name": "up_many"})).await;
+    answer(stream.next().await.unwrap(), "a").await;
+    let withdrawal = |id| json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}});
+    tap.raw(format!("data: {}\n\n", json!(["b", "c"].map(withdrawal))));
+    was_answered("a").await;
+    for method in ["roots/list", "roots/list", "notifications/cancelled", "notifications/cancelled"] {
+        assert_eq!(stream.next().await.unwrap()["method"], method);
+    }
+    tap.send(question("d"));
+    let later = stream.next().await.unwrap();
+    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    answer(later, "d").await;
+    was_answered("d").await;
+    tap.send(json!({"id": upstream.calls()[0].json["id"], "result": {"content": []}}));
+    assert_eq!(stream.finish().await.messages.len(), 7);
+}

@@ -58,7 +58,7 @@ pub async fn post(visit: Visit, payload: Payload, mut record: Record) -> Served 
         Err(failure) => return refuse(failure, id, record),
     };
     let may_be_long = matches!(payload, Payload::One(_)) && shape::keeps_content(client.version);
-    let (sink, reader) = client.visit.accept.sink(may_be_long);
+    let (sink, reader) = client.visit.sink(may_be_long);
     match payload {
         Payload::One(Message::Request(request)) => {
             Work::new(async move { client.answer(request, sink, record).await }, reader, true).serve().await

@@ -1,6 +1,8 @@
 //! Puts an upstream's questions to a session-era client, as requests.
 
+use bytestring::ByteString;
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 
 use super::Client;
 use crate::call::{Failure, Kind, Sink, random_id};
@@ -16,7 +18,7 @@ pub fn new_id() -> Json {
     Json::of(&(random_id() as u32 >> 1))
 }
 
-/// Returns the answers under the questions' keys, or none once the questions have been `withdrawn`.
+/// Returns the answers under the questions' keys, or those given so far once a question has been `withdrawn`.
 pub async fn ask_all(
     client: &Client,
     questions: &Object,
@@ -27,24 +29,28 @@ pub async fn ask_all(
         return Err(Failure::broken(format!("The upstream asked more than {MAX_QUESTIONS} questions at once")));
     }
     let (limit, ids) = (client.visit.scope.patience(record).1, Vec::from_iter(questions.iter().map(|_| new_id())));
-    let asking: Vec<_> = (questions.iter().zip(&ids))
-        .map(|((_, question), id)| ask(client, question.object().unwrap_or_default(), id.clone(), sink))
-        .collect();
+    let answers = Mutex::new(Object::new());
+    let note = async |(key, question): (&ByteString, &Json), id: &Json| {
+        let answer = ask(client, question.object().unwrap_or_default(), id.clone(), sink).await;
+        answer.map(|answer| answers.lock().insert(key.clone(), answer))
+    };
+    let asking: Vec<_> = questions.iter().zip(&ids).map(|(question, id)| note(question, id)).collect();
     record.wait();
-    let unanswered = tokio::select! {
+    let outcome = tokio::select! {
         biased;
-        answers = try_join_all(asking) => return Ok(questions.iter().map(|(key, _)| key.clone()).zip(answers?).collect()),
-        () = withdrawn => Ok(Object::new()),
+        asked = try_join_all(asking) => Ok(asked.map(drop)?),
+        () = withdrawn => Ok(()),
         () = tokio::time::sleep(limit) => {
             let message = format!("The client did not answer within {limit:?} (`timeouts.answer`)");
             Err(Failure::new(Kind::Timeout, code::INTERNAL, message))
         }
     };
-    for id in ids {
+    let answers = answers.into_inner();
+    for (_, id) in questions.iter().zip(ids).filter(|((key, _), _)| !answers.has(key)) {
         let cancellation = Notification::new(method::CANCELLED, Object::new().with("requestId", id));
         deliver(client, sink, Message::Notification(cancellation)).await;
     }
-    unanswered
+    outcome.map(|()| answers)
 }
 
 /// On the call's stream if there is one, and else on the session's.

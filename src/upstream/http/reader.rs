@@ -30,7 +30,7 @@ pub struct Reader {
     bulk: Option<Box<Bulk>>,
     pub last_event_id: Option<Bytes>,
     pub retry_ms: Option<u64>,
-    /// False after a message that could not be read, or has partly gone on: resuming would skip it, or meet it again.
+    /// False after a message that could not be read: resuming would skip it, or meet it again.
     pub is_resumable: bool,
 }
 
@@ -79,6 +79,7 @@ impl Reader {
             self.last_event_id = fields.id.or(self.last_event_id.take());
             self.retry_ms = fields.retry_ms.or(self.retry_ms);
             if self.bulk.take().is_some_and(|bulk| bulk.has_begun()) {
+                self.is_resumable = false;
                 return rest_of_result(text).map(Some);
             }
             match fields.kind {
@@ -139,11 +140,12 @@ impl Reader {
     }
 
     async fn pass_bulk(&mut self, sink: &Sink) {
-        if !self.bulk.as_ref().is_some_and(|bulk| bulk.has_begun()) && !sink.takes_bulk() {
+        // What has gone on could not be replaced by the replay of a stream that broke.
+        let may_begin = sink.takes_bulk() && !(self.is_resumable && self.last_event_id.is_some());
+        if !may_begin && !self.bulk.as_ref().is_some_and(|bulk| bulk.has_begun()) {
             return self.bulk = None;
         }
         for bytes in self.bulk.get_or_insert_with(|| Box::new(Bulk::new(LONG))).extract(self.message.joined()) {
-            self.is_resumable = false;
             sink.pass(Outgoing::Bulk(bytes)).await;
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytestring::ByteString;
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::parking::{Conversation, Parking, stale_state};
@@ -121,6 +122,8 @@ async fn carry_on(mut conversation: Conversation, call: &Call, parking: &Parking
             }
             Message::Notification(told) if told.method == method::CANCELLED => {
                 conversation.questions.retain(|question| Some(&question.id) != told.params.get("requestId"));
+                // It has been seen to, and must not be taken for the withdrawal of a later question.
+                conversation.exchange.withdrawals().notified().now_or_never();
                 gathered_at.take_if(|_| conversation.questions.is_empty());
             }
             Message::Notification(notification) => {
