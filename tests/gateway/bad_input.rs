@@ -126,23 +126,6 @@ async fn a_bad_request_gets_an_error_that_names_the_cause_and_the_gateway_keeps_
 }
 
 #[tokio::test]
-async fn stalled_headers_and_handshakes_are_cut_off() {
-    let (plain, tls) = (Gateway::start("").await, Gateway::start_with("", "", &[]).await);
-    let stall = async |gateway: &Gateway, start: &[u8]| {
-        let mut socket = TcpStream::connect(gateway.address()).await.unwrap();
-        socket.write_all(start).await.unwrap();
-        tokio::time::timeout(PATIENCE, socket.read_to_end(&mut Vec::new()))
-            .await
-            .expect("the gateway to hang up")
-            .unwrap()
-    };
-    let read =
-        tokio::join!(stall(&plain, b""), stall(&plain, b"POST /mcp HTTP/1.1\r\nhost: loc"), stall(&tls, b"\x16\x03"));
-    assert_eq!(read, (0, 0, 0));
-    assert_eq!(plain.metric("portico_connections_refused_total", &[("reason", "stalled")]).await, 2.0);
-}
-
-#[tokio::test]
 async fn a_client_that_sends_all_of_its_body_before_reading_still_gets_the_refusal() {
     let gateway = Gateway::start("[[auth.keys]]\nname = 'ci'\nkey = 'k'").await;
     let mut socket = TcpStream::connect(gateway.address()).await.unwrap();

@@ -16,9 +16,13 @@ fn limit(gateway: &Gateway, resource: Resource, most: u64) {
 
 /// A gateway that is refused any memory beyond `megabytes` more than it has once it is ready.
 async fn capped(megabytes: u64, tables: &str) -> Gateway {
+    capped_with(megabytes, "tls = false", tables).await
+}
+
+async fn capped_with(megabytes: u64, listen: &str, tables: &str) -> Gateway {
     // The allocator would otherwise take a gigabyte of address space at the start, which the cap could not touch.
     let on_demand = [("MIMALLOC_ARENA_EAGER_COMMIT", "0"), ("TOKIO_WORKER_THREADS", "2")];
-    let gateway = Gateway::start_in(&on_demand, "tls = false", tables, &[]).await;
+    let gateway = Gateway::start_in(&on_demand, listen, tables, &[]).await;
     let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid().as_raw_nonzero())).unwrap();
     let line = status.lines().find(|line| line.starts_with("VmData")).unwrap();
     let kilobytes: u64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
@@ -206,4 +210,47 @@ async fn an_upstreams_endless_message_or_compressed_bomb_is_cut_off() {
         assert_has(gateway.stateless().call(tool, json!({})).await.message(), "caps.response_bytes");
     }
     assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
+}
+
+#[tokio::test]
+async fn crowds_that_stall_in_handshakes_headers_and_bodies_are_cut_off() {
+    const CROWD: usize = 50;
+    let (plain, tls) = (capped(40, "").await, capped_with(40, "", "").await);
+    let stall = async |gateway: &Gateway, start: &[u8]| {
+        let (mut socket, mut response) = (TcpStream::connect(gateway.address()).await.unwrap(), String::new());
+        socket.write_all(start).await.unwrap();
+        let ending = tokio::time::timeout(PATIENCE * 2, socket.read_to_string(&mut response));
+        ending.await.expect("the gateway to hang up").unwrap();
+        response.split(' ').nth(1).map(String::from)
+    };
+    let in_body =
+        b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: 9\r\n\r\n{";
+    let stalls: [(_, &[u8], _); 4] = [
+        (&plain, b"", None),
+        (&plain, b"POST /mcp HTTP/1.1\r\nhost: loc", None),
+        (&tls, b"\x16\x03", None),
+        (&plain, in_body, Some("408")),
+    ];
+    let check = async |(gateway, start, status)| assert_eq!(stall(gateway, start).await.as_deref(), status);
+    join_all(stalls.repeat(CROWD).into_iter().map(check)).await;
+    assert_eq!(plain.metric("portico_connections_refused_total", &[("reason", "stalled")]).await, 2.0 * CROWD as f64);
+    assert!(plain.stateless().tools().await.is_empty() && tls.stateless().tools().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_list_whose_pages_never_end_is_given_up() {
+    let (good, endless) = (Mock::start(Era::Strict, &["echo"]).await, Mock::start(Era::Strict, &[]).await);
+    let gateway = capped(40, &(good.table("good") + &endless.table("up") + "[caps]\nresponse_bytes = '4MiB'")).await;
+    endless.intercept(|seen| {
+        let next = format!("{}+", seen.json["params"]["cursor"].as_str().unwrap_or_default());
+        let page = json!({"tools": [{"name": next, "description": "x".repeat(100_000)}], "nextCursor": next});
+        (seen.method() == "tools/list").then(|| answer(seen, page))
+    });
+    eventually("the walk to be given up", async || {
+        endless.announce("notifications/tools/list_changed", json!({}));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        gateway.log().contains("pages or `caps.response_bytes`")
+    })
+    .await;
+    assert_eq!(gateway.stateless().tools().await, ["good_echo"]);
 }

@@ -404,14 +404,19 @@ async fn a_withdrawal_makes_the_client_answer_nothing_twice() {
     let withdrawal = |id| json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}});
     tap.raw(format!("data: {}\n\n", json!(["b", "c"].map(withdrawal))));
     was_answered("a").await;
-    for method in ["roots/list", "roots/list", "notifications/cancelled", "notifications/cancelled"] {
-        assert_eq!(stream.next().await.unwrap()["method"], method);
-    }
     tap.send(question("d"));
-    let later = stream.next().await.unwrap();
+    // Between the two withdrawals `c` is still open, and may be put again.
+    let later = loop {
+        let message = stream.next().await.unwrap();
+        if message["params"]["key"] == "d" {
+            break message;
+        }
+    };
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
     answer(later, "d").await;
     was_answered("d").await;
     tap.send(json!({"id": upstream.calls()[0].json["id"], "result": {"content": []}}));
-    assert_eq!(stream.finish().await.messages.len(), 7);
+    let reply = stream.finish().await;
+    let times_asked = |key| reply.messages.iter().filter(|message| message["params"]["key"] == key).count();
+    assert_eq!((["a", "d"].map(times_asked), &reply.result()["content"]), ([1, 1], &json!([])));
 }

@@ -193,7 +193,12 @@ impl Peer {
             },
         };
         let Some((id, inbox)) = target.and_then(|id| Some((id, self.waiting.lock().inbox(id)?))) else { return };
-        let withdraws = matches!(&message, Message::Notification(told) if told.method == method::CANCELLED);
+        if matches!(&message, Message::Notification(told) if told.method == method::CANCELLED) {
+            // Under one lock, so that whoever finds either the message or the signal finds the other too.
+            let mut waiting = self.waiting.lock();
+            let _ = inbox.try_send(message);
+            return waiting.withdrawals(id).notify_one();
+        }
         // A request's own stream can wait for its reader. A shared one must not.
         if own_stream {
             let _ = inbox.send(message).await;
@@ -201,9 +206,6 @@ impl Peer {
             let _ = inbox.try_send(message);
         } else if let Message::Request(request) = message {
             let _ = self.answer(request.id, Err(RpcError::new(code::INTERNAL, "The client is not keeping up"))).await;
-        }
-        if withdraws {
-            self.waiting.lock().withdrawals(id).notify_one();
         }
     }
 
