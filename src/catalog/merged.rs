@@ -33,7 +33,6 @@ pub struct Merged {
     pub kind: ListKind,
     /// In order, each with its position in the list. Each name is there once.
     runs: Vec<(usize, Arc<Run>)>,
-    length: usize,
     /// The serials of the parts that this was made from.
     pub serials: Vec<u64>,
     pages: Mutex<HashMap<(usize, bool), Json>>,
@@ -47,18 +46,18 @@ impl Merged {
     pub fn new(kind: ListKind, serials: Vec<u64>, mut whole: Vec<Arc<Run>>, mut loose: Vec<Arc<Item>>) -> Self {
         whole.sort_by(|one, other| one.first().cmp(&other.first()));
         loose.sort_by(|one, other| one.name.cmp(&other.name));
-        let (mut runs, mut length, mut loose) = (Vec::new(), 0, &loose[..]);
-        let mut add = |run: Arc<Run>| {
-            length += run.items.len();
-            runs.push((length - run.items.len(), run));
-        };
+        let (mut runs, mut loose) = (Vec::new(), &loose[..]);
         for run in whole {
             let before;
             (before, loose) = loose.split_at(loose.partition_point(|item| Some(&*item.name) < run.first()));
-            (!before.is_empty()).then(|| Run::new(None, before.into())).into_iter().chain([run]).for_each(&mut add);
+            runs.extend([Run::new(None, before.into()), run]);
         }
-        (!loose.is_empty()).then(|| Run::new(None, loose.into())).into_iter().for_each(add);
-        Self { kind, runs, length, serials, pages: Mutex::default(), index: OnceCell::new(), listed: OnceLock::new() }
+        runs.push(Run::new(None, loose.into()));
+        // An empty run has no name to be found by.
+        runs.retain(|run| !run.items.is_empty());
+        let place = |next: &mut usize, run: Arc<Run>| Some((std::mem::replace(next, *next + run.items.len()), run));
+        let runs = runs.into_iter().scan(0, place).collect();
+        Self { kind, runs, serials, pages: Mutex::default(), index: OnceCell::new(), listed: OnceLock::new() }
     }
 
     /// The runs that can be used again, by the serials of their parts.
@@ -67,7 +66,7 @@ impl Merged {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.length == 0
+        self.runs.is_empty()
     }
 
     /// The size of the definitions.
@@ -116,7 +115,7 @@ impl Merged {
         } else {
             join()
         };
-        let last = (self.length - start > size).then(|| self.items_from(start + size - 1).next());
-        (page, last.flatten().map(|item| &*item.name))
+        let mut from_last = self.items_from(start.saturating_add(size - 1));
+        (page, from_last.next().filter(|_| from_last.next().is_some()).map(|item| &*item.name))
     }
 }

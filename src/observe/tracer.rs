@@ -1,6 +1,5 @@
 //! Sends spans to a receiver, as OTLP/HTTP with JSON.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -27,7 +26,7 @@ pub struct Tracer {
     headers: HeaderMap,
     /// What comes before the first span in a request.
     opening: String,
-    queue: Mutex<VecDeque<Batch>>,
+    queue: Mutex<Vec<Batch>>,
     filled: Notify,
 }
 
@@ -56,13 +55,13 @@ impl Tracer {
 
     pub(super) fn push(&self, span: &impl Serialize) {
         let mut queue = self.queue.lock();
-        if queue.back().is_none_or(|batch| batch.spans == BATCH) {
+        if queue.last().is_none_or(|batch| batch.spans == BATCH) {
             if queue.len() == MAX_QUEUED {
                 return METRICS.spans_dropped.inc();
             }
-            queue.push_back(Batch { body: self.opening.clone().into(), spans: 0 });
+            queue.push(Batch { body: self.opening.clone().into(), spans: 0 });
         }
-        let Some(Batch { body, spans }) = queue.back_mut() else { return };
+        let Some(Batch { body, spans }) = queue.last_mut() else { return };
         body.extend((*spans > 0).then_some(b','));
         // Writing to a vector cannot fail.
         let _ = serde_json::to_writer(body, span);

@@ -17,7 +17,7 @@ pub fn offers(capabilities: &Json, path: &[&str]) -> bool {
     capabilities.at(path).is_some_and(|value| value.text() != "false")
 }
 
-/// The Tasks extension is between Portico and its stateless peers. Session-era ones hear nothing of it.
+/// A session-era client is offered, and declares, neither era's tasks: Portico polls for it.
 pub fn remove_tasks(capabilities: &mut Object) {
     let mut extensions = capabilities.object("extensions").unwrap_or_default();
     extensions.remove(TASKS);

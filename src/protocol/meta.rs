@@ -13,7 +13,7 @@ pub const TRACESTATE: &str = "tracestate";
 /// Stands for a session-era client's error, in one input response or in place of all. It never leaves the gateway.
 pub const CLIENT_ERROR: &str = "portico/error";
 
-/// In place of all input responses: asks only to hear when a parked call's question is withdrawn. Nor does this.
+/// In place of all input responses: asks only to hear when a parked call's question is withdrawn. Internal too.
 pub const AWAIT_WITHDRAWAL: &str = "portico/await-withdrawal";
 /// What a stateless request says about its client, and a session says once.
 pub const PER_REQUEST: [&str; 4] = [VERSION, CAPABILITIES, CLIENT_INFO, LOG_LEVEL];

@@ -69,14 +69,18 @@ fn as_outcome(answer: Object, call: &Call) -> Result<Object, RpcError> {
     answer.decode(meta::CLIENT_ERROR).filter(|_| call.origin.session.is_some()).map_or(Ok(answer), Err)
 }
 
+/// The input responses that the front adapter made, and whose markers can therefore be believed.
+fn adapters_answers(call: &Call) -> Option<Object> {
+    call.origin.session.and_then(|_| call.request.params.object("inputResponses"))
+}
+
 pub fn awaits_withdrawal(call: &Call) -> bool {
-    let answers = call.origin.session.and_then(|_| call.request.params.object("inputResponses"));
-    answers.is_some_and(|answers| answers.has(meta::AWAIT_WITHDRAWAL))
+    adapters_answers(call).is_some_and(|answers| answers.has(meta::AWAIT_WITHDRAWAL))
 }
 
 /// Only a parked call can be handed a client's error, or be watched. Any other call ends with that.
 pub fn refuse_client_errors(call: &Call) -> Result<(), Failure> {
-    let Some(answers) = call.origin.session.and_then(|_| call.request.params.object("inputResponses")) else {
+    let Some(answers) = adapters_answers(call) else {
         return Ok(());
     };
     if answers.has(meta::AWAIT_WITHDRAWAL) {
