@@ -28,18 +28,23 @@ pub struct Reply {
 pub struct Events(reqwest::Response);
 
 impl Client {
-    /// Keeps up to `idle_connections` for later requests.
-    pub fn trusting(certificate: &str, idle_connections: usize) -> Result<Self> {
+    /// Trusts the certificate of `identity`, and shows it when asked. Keeps up to `idle_connections` for later requests.
+    pub fn trusting(identity: &str, idle_connections: usize) -> Result<Self> {
         // This fails only if a provider is installed already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let http = reqwest::Client::builder()
-            .tls_certs_only([reqwest::Certificate::from_pem(certificate.as_bytes())?])
+            .tls_certs_only([reqwest::Certificate::from_pem(identity.as_bytes())?])
+            .identity(reqwest::Identity::from_pem(identity.as_bytes())?)
             .no_proxy()
             .http1_only()
             .pool_max_idle_per_host(idle_connections)
             .timeout(REPLY_WITHIN)
             .build()?;
         Ok(Self { runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?, http })
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
     }
 
     pub fn get(&self, url: &str) -> Result<Reply> {
@@ -52,15 +57,12 @@ impl Client {
 
     /// Does a session-era client's handshake and returns the session id.
     pub fn initialize(&self, url: &str) -> Result<String> {
-        let client = json!({ "name": "bench", "version": "1.0.0" });
-        let params = json!({ "protocolVersion": SESSION_VERSION, "capabilities": {}, "clientInfo": client });
-        let body = json!({ "jsonrpc": "2.0", "id": ID, "method": "initialize", "params": params });
-        let reply = self.post(&Request::new(url.into(), body.to_string()))?;
+        let [initialize, initialized] = handshake();
+        let reply = self.post(&Request::new(url.into(), initialize))?;
         reply.result()?;
         let session = reply.headers.get("mcp-session-id").ok_or("`initialize` gave no session id")?.to_str()?;
 
-        let body = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
-        let request = Request::new(url.into(), body.to_string());
+        let request = Request::new(url.into(), initialized);
         match self.post(&request.with("MCP-Protocol-Version", SESSION_VERSION).with("Mcp-Session-Id", session))?.status
         {
             202 => Ok(session.into()),
@@ -88,7 +90,7 @@ impl Client {
         })
     }
 
-    fn build(&self, method: Method, request: &Request) -> reqwest::RequestBuilder {
+    pub fn build(&self, method: Method, request: &Request) -> reqwest::RequestBuilder {
         let builder = self.http.request(method, &request.url).body(request.body.clone());
         request.headers.iter().fold(builder, |builder, (name, value)| builder.header(*name, value))
     }
@@ -109,14 +111,26 @@ fn with_cause(error: reqwest::Error) -> String {
 }
 
 impl Reply {
-    /// The JSON-RPC result, from a JSON body or the last event of a stream.
     pub fn result(&self) -> Result<Value> {
-        let json = self.body.lines().rev().find_map(|line| line.strip_prefix("data:")).unwrap_or(&self.body);
-        match serde_json::from_str::<Value>(json) {
-            Ok(mut message) if self.status == 200 && message["id"] == ID && message["result"].is_object() => {
-                Ok(message["result"].take())
-            }
-            _ => Err(format!("expected a result with id {ID}, got status {}: {:.500}", self.status, self.body).into()),
-        }
+        result_in(self.status, &self.body)
     }
+}
+
+/// The JSON-RPC result, from a JSON body or the last event of a stream.
+pub fn result_in(status: u16, body: &str) -> Result<Value> {
+    let json = body.lines().rev().find_map(|line| line.strip_prefix("data:")).unwrap_or(body);
+    match serde_json::from_str::<Value>(json) {
+        Ok(mut message) if status == 200 && message["id"] == ID && message["result"].is_object() => {
+            Ok(message["result"].take())
+        }
+        _ => Err(format!("expected a result with id {ID}, got status {status}: {body:.500}").into()),
+    }
+}
+
+/// The two messages that open a session.
+pub fn handshake() -> [String; 2] {
+    let (client, capabilities) = (json!({ "name": "bench", "version": "1.0.0" }), json!({ "elicitation": {} }));
+    let params = json!({ "protocolVersion": SESSION_VERSION, "capabilities": capabilities, "clientInfo": client });
+    let initialize = json!({ "jsonrpc": "2.0", "id": ID, "method": "initialize", "params": params });
+    [initialize, json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })].map(|message| message.to_string())
 }

@@ -18,12 +18,12 @@ pub const AUDIENCE: &str = "portico";
 /// The caller is in the groups `g0` up to this, exclusive.
 pub const GROUPS: usize = 10;
 
-/// Writes `cert.pem` and `key.pem` (ECDSA P-256) and returns the certificate.
+/// Writes `cert.pem` and `key.pem` (ECDSA P-256) and returns both, which a client can show as well.
 pub fn certificate(folder: &Path) -> Result<String> {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     fs::write(folder.join("cert.pem"), made.cert.pem())?;
     fs::write(folder.join("key.pem"), made.signing_key.serialize_pem())?;
-    Ok(made.cert.pem())
+    Ok(made.cert.pem() + &made.signing_key.serialize_pem())
 }
 
 /// Writes `jwks.json` and returns an RS256 token that it verifies.

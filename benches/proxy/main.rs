@@ -4,12 +4,15 @@
 
 mod bare;
 mod client;
+mod conversation;
 mod credentials;
+mod fleet;
 mod gateway;
 mod load;
 mod machine;
 mod metrics;
 mod nginx;
+mod piped;
 mod plan;
 mod process;
 mod report;
@@ -17,6 +20,7 @@ mod request;
 mod rig;
 mod run;
 mod scenario;
+mod scenarios;
 mod study;
 mod tools;
 mod upstream;
@@ -58,7 +62,7 @@ struct Options {
     #[arg(long, hide = true)]
     bench: bool,
     #[arg(long, hide = true)]
-    http_upstream: bool,
+    http_upstream: Option<PathBuf>,
     #[arg(long, hide = true)]
     stdio_upstream: Option<usize>,
     #[arg(long, hide = true)]
@@ -76,7 +80,7 @@ impl Options {
 
 fn main() -> ExitCode {
     let outcome = match Options::parse() {
-        Options { http_upstream: true, .. } => upstream::http::serve(),
+        Options { http_upstream: Some(folder), .. } => upstream::http::serve(&folder),
         Options { stdio_upstream: Some(service), .. } => upstream::stdio::serve(service),
         Options { handshakes: Some(job), .. } => load::handshakes::work(&job),
         Options { bare_proxy: Some(target), .. } => bare::serve(target),
@@ -93,12 +97,12 @@ fn main() -> ExitCode {
 }
 
 fn legend() -> String {
-    let scenarios = scenario::all().into_iter().map(|scenario| (scenario.name, scenario.about));
+    let scenarios = scenarios::all().into_iter().map(|scenario| (scenario.name, scenario.about));
     report::legend(scenarios.chain(study::ALL.iter().map(|study| (study.name, study.about))))
 }
 
 fn bench(options: &Options) -> Result {
-    let mut scenarios = scenario::all();
+    let mut scenarios = scenarios::all();
     scenarios.retain(|scenario| options.selects(scenario.name));
     let studies: Vec<_> = study::ALL.iter().filter(|study| options.selects(study.name)).collect();
     if scenarios.is_empty() && studies.is_empty() {

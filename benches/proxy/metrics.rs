@@ -8,7 +8,11 @@ pub struct Metrics(String);
 
 impl Metrics {
     pub fn scrape(rig: &Rig, gateway: &Gateway) -> Result<Self> {
-        Ok(Self(rig.client.get(&gateway.metrics_url)?.body))
+        Self::at(rig, &gateway.admin)
+    }
+
+    pub fn at(rig: &Rig, admin: &str) -> Result<Self> {
+        Ok(Self(rig.client.get(&format!("{admin}/metrics"))?.body))
     }
 
     /// Each label set with its value.

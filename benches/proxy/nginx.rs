@@ -4,7 +4,7 @@ use std::net::TcpStream;
 
 use crate::process::{Process, free_ports, pinned};
 use crate::rig::Rig;
-use crate::scenario::{Scenario, Transport, Work};
+use crate::scenario::{Scenario, Transport, Upstreams};
 use crate::tools::TARGET;
 use crate::{Result, machine};
 
@@ -21,7 +21,7 @@ const LARGE_BODIES: &str = "
 /// Returns the process and its port.
 pub fn start(rig: &Rig, scenario: &Scenario) -> Result<(Process, u16)> {
     let [port] = free_ports()?;
-    let config = rig.write("nginx.conf", &config(scenario, port, rig.upstream_port))?;
+    let config = rig.write("nginx.conf", &config(rig, scenario, port))?;
     let mut command = pinned(rig.machine.proxy_core, machine::program("nginx")?);
     command.arg("-p").arg(rig.path("")).arg("-c").arg(config);
     let mut process = Process::spawn(&mut command, rig.path("nginx.log"))?;
@@ -30,21 +30,26 @@ pub fn start(rig: &Rig, scenario: &Scenario) -> Result<(Process, u16)> {
 }
 
 /// With no master, the one worker is the process that was started.
-fn config(scenario: &Scenario, port: u16, upstream_port: u16) -> String {
+fn config(rig: &Rig, scenario: &Scenario, port: u16) -> String {
+    let (scheme, upstream_port) = match scenario.upstreams {
+        Upstreams::Tls => ("https", rig.upstream_tls_port),
+        _ => ("http", rig.upstream_port),
+    };
+    let verify = if scenario.transport == Transport::ClientCertificate { "on" } else { "off" };
     let listen = match scenario.transport {
-        Transport::Plain => "",
-        Transport::Tls | Transport::Handshakes => "ssl",
         Transport::Http2 => "ssl http2",
+        _ if scenario.is_tls() => "ssl",
+        _ => "",
     };
     let path = scenario.path("stateless", TARGET);
-    let buffers = if scenario.work == Work::Small { "" } else { LARGE_BODIES };
+    let buffers = if scenario.has_large_messages() { LARGE_BODIES } else { "" };
     format!(
         r#"
 daemon off;
 master_process off;
 pid nginx.pid;
 error_log stderr warn;
-events {{ worker_connections 1000; }}
+events {{ worker_connections 2000; }}
 http {{
     access_log off;
     client_body_temp_path temp;
@@ -56,16 +61,19 @@ http {{
     ssl_protocols TLSv1.3;
     ssl_certificate cert.pem;
     ssl_certificate_key key.pem;
+    ssl_client_certificate cert.pem;
+    ssl_verify_client {verify};
+    proxy_ssl_protocols TLSv1.3;
     {buffers}
     upstream mcp {{
         server 127.0.0.1:{upstream_port};
-        keepalive 128;
+        keepalive 256;
         keepalive_requests 1000000000;
     }}
     server {{
         listen 127.0.0.1:{port} {listen};
         location = /mcp {{
-            proxy_pass http://mcp/{path};
+            proxy_pass {scheme}://mcp/{path};
             proxy_http_version 1.1;
             proxy_set_header Connection "";
         }}

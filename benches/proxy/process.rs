@@ -4,16 +4,15 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{Result, machine};
 
-/// Short, since start-up and reloads are timed by polling.
-const POLL_READY: Duration = Duration::from_millis(5);
-const POLL_EXIT: Duration = Duration::from_millis(50);
+/// Short, since start-up, reloads and commands are timed by polling.
+const POLL: Duration = Duration::from_millis(5);
 const START_WITHIN: Duration = Duration::from_secs(60);
 /// The unit of times in /proc, whatever the kernel's own tick.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -48,6 +47,12 @@ impl Process {
         Ok(Self { child: command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?, log })
     }
 
+    pub fn spawn_piped(command: &mut Command, log: PathBuf) -> Result<(Self, ChildStdin, ChildStdout)> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or("the process has no pipes")?;
+        Ok((Self { child, log }, input, output))
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -62,7 +67,7 @@ impl Process {
             if let Some(status) = self.child.try_wait()? {
                 return Err(self.explain(format!("ended before it was ready, with {status}")).into());
             }
-            self.pause(POLL_READY, start, START_WITHIN)?;
+            self.pause(start, START_WITHIN)?;
         }
         Ok(())
     }
@@ -74,16 +79,16 @@ impl Process {
             match self.child.try_wait()? {
                 Some(status) if status.success() => return Ok(self.output()),
                 Some(status) => return Err(self.explain(format!("ended with {status}")).into()),
-                None => self.pause(POLL_EXIT, start, limit)?,
+                None => self.pause(start, limit)?,
             }
         }
     }
 
-    fn pause(&self, length: Duration, start: Instant, limit: Duration) -> Result {
+    fn pause(&self, start: Instant, limit: Duration) -> Result {
         if start.elapsed() > limit {
             return Err(self.explain(format!("gave up waiting after {limit:?}")).into());
         }
-        std::thread::sleep(length);
+        std::thread::sleep(POLL);
         Ok(())
     }
 
@@ -100,14 +105,22 @@ impl Process {
         format!("{name}: {cause}{tail}")
     }
 
-    /// User and system time of all threads, ended ones included, but not of child processes.
-    /// Waits for a process that prints its port and nothing else.
-    pub fn printed_port(&mut self) -> Result<u16> {
-        let port = |process: &Self| process.output().strip_suffix('\n')?.parse().ok();
-        self.wait_until_ready(|process| port(process).is_some())?;
-        Ok(port(self).ok_or("the process named no port")?)
+    /// Waits for a process that prints its ports and nothing else.
+    pub fn printed_ports<const N: usize>(&mut self) -> Result<[u16; N]> {
+        let ports = |process: &Self| {
+            let ports = process
+                .output()
+                .strip_suffix('\n')?
+                .split(' ')
+                .map(|port| port.parse().ok())
+                .collect::<Option<Vec<_>>>();
+            <[u16; N]>::try_from(ports?).ok()
+        };
+        self.wait_until_ready(|process| ports(process).is_some())?;
+        Ok(ports(self).ok_or("the process named no port")?)
     }
 
+    /// User and system time of all threads, ended ones included, but not of child processes.
     pub fn cpu_seconds(&self) -> Result<f64> {
         cpu_seconds(format!("/proc/{}/stat", self.id()).into())
     }

@@ -12,7 +12,8 @@ pub struct Round {
 pub fn heading(rounds: u64, seconds: u64) -> String {
     format!(
         "20 upstreams of 50 tools; calls go to one tool.\n\
-         32 requests in flight, or 8 where a message is large. TLS 1.3, {CIPHER}, {GROUP}, ECDSA P-256.\n\
+         32 requests in flight; 8 where a message is large, and 256 for questions and tasks.\n\
+         TLS 1.3, {CIPHER}, {GROUP}, ECDSA P-256.\n\
          Medians of {rounds} × {seconds} s, as Portico / nginx. The ratio is taken within each round; its range is in brackets.\n\n{}",
         table("Scenario | CPU against nginx | CPU µs a request | Requests a second | p50 ms | p99 ms | Peak MB", &[])
     )

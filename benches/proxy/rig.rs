@@ -15,8 +15,9 @@ pub struct Rig {
     pub client: Client,
     pub token: String,
     pub upstream_port: u16,
+    pub upstream_tls_port: u16,
     pub upstream: Process,
-    pub certificate: String,
+    pub identity: String,
     folder: Scratch,
 }
 
@@ -35,19 +36,20 @@ impl Rig {
         let path = env::temp_dir().join(format!("portico-bench-{}", process::id()));
         DirBuilder::new().mode(0o700).create(&path).map_err(|error| format!("{}: {error}", path.display()))?;
         let folder = Scratch(path);
-        let certificate = credentials::certificate(&folder.0)?;
-        let client = Client::trusting(&certificate, 0)?;
+        let identity = credentials::certificate(&folder.0)?;
+        let client = Client::trusting(&identity, 0)?;
         let token = credentials::token(&folder.0)?;
 
         let mut command = pinned(machine.load_core, env::current_exe()?);
-        let mut upstream = Process::spawn(command.arg("--http-upstream"), folder.0.join("upstream.log"))?;
-        let upstream_port = upstream.printed_port()?;
-        Ok(Self { machine, client, token, upstream_port, upstream, certificate, folder })
+        let mut upstream =
+            Process::spawn(command.arg("--http-upstream").arg(&folder.0), folder.0.join("upstream.log"))?;
+        let [upstream_port, upstream_tls_port] = upstream.printed_ports()?;
+        Ok(Self { machine, client, token, upstream_port, upstream_tls_port, upstream, identity, folder })
     }
 
     /// A client that keeps its connection.
     pub fn lasting_client(&self) -> Result<Client> {
-        Client::trusting(&self.certificate, 1)
+        Client::trusting(&self.identity, 1)
     }
 
     pub fn upstream_url(&self, path: &str) -> String {

@@ -1,4 +1,4 @@
-//! What is measured.
+//! What a measurement is made of.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transport {
@@ -7,14 +7,25 @@ pub enum Transport {
     Http2,
     /// A new TLS connection for each request.
     Handshakes,
+    ClientCertificate,
+    /// The standard streams of `portico stdio`.
+    Stdio,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Work {
-    Small,
-    Large,
+    Call,
+    /// The arguments are large, and come before the name.
     NameLast,
+    /// Through a search view's `call_tool`.
+    Wrapped,
+    Progress,
+    Question,
+    Task,
     List,
+    Read,
+    Prompt,
+    Complete,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,9 +38,30 @@ pub enum Era {
 pub enum Upstreams {
     Unprefixed,
     Prefixed,
+    Tls,
     CheckBodies,
+    /// Portico signs a token for each caller.
+    CallerJwt,
     Session,
+    LegacySse,
     Stdio,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Open,
+    Key,
+    /// With a JWT, policy, a rate limit and the audit log.
+    Guarded,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fleet {
+    None,
+    /// A second replica and Valkey, which hear of what the first one does.
+    Sharing,
+    /// The second replica holds the upstream session that every call needs.
+    Crossing,
 }
 
 #[derive(Clone, Copy)]
@@ -38,10 +70,12 @@ pub struct Scenario {
     pub about: &'static str,
     pub transport: Transport,
     pub work: Work,
+    /// The result is 1 MB, as are a call's arguments.
+    pub large: bool,
     pub client: Era,
     pub upstreams: Upstreams,
-    /// With a JWT, policy, a rate limit and the audit log.
-    pub guarded: bool,
+    pub access: Access,
+    pub fleet: Fleet,
     pub traced: bool,
     /// The upstream answers a call with an event stream, as the official SDKs can.
     pub events: bool,
@@ -56,98 +90,88 @@ pub const SPLICE: Scenario = Scenario {
     name: "splice",
     about: "",
     transport: Transport::Plain,
-    work: Work::Small,
+    work: Work::Call,
+    large: false,
     client: Era::Stateless,
     upstreams: Upstreams::Prefixed,
-    guarded: false,
+    access: Access::Open,
+    fleet: Fleet::None,
     traced: false,
     events: false,
     rate: None,
     two_cores: false,
 };
 
-pub fn all() -> Vec<Scenario> {
-    use {Transport::*, Upstreams::*, Work::*};
-
-    let splice = SPLICE;
-    let direct = Scenario { upstreams: Unprefixed, ..splice };
-    let session = Scenario { client: Era::Session, ..splice };
-    let guarded = Scenario { guarded: true, ..splice };
-    let table = [
-        ("direct", "a small call, its name unchanged", direct),
-        ("direct-tls", "`direct` over TLS", Scenario { transport: Tls, ..direct }),
-        ("splice", "a small call, its name prefixed", splice),
-        ("splice-tls", "`splice` over TLS", Scenario { transport: Tls, ..splice }),
-        ("http2", "`splice` over HTTP/2 and TLS, on 4 connections", Scenario { transport: Http2, ..splice }),
-        ("events", "`splice`, answered with an event stream", Scenario { events: true, ..splice }),
-        ("checked", "a small call with `check_bodies = true`", Scenario { upstreams: CheckBodies, ..splice }),
-        ("session-client", "a 2025-11-25 client of a stateless upstream", session),
-        ("session-client-tls", "`session-client` over TLS", Scenario { transport: Tls, ..session }),
-        ("session-upstream", "a stateless client of a 2025-11-25 upstream", Scenario { upstreams: Session, ..splice }),
-        (
-            "session-both",
-            "2025-11-25 on both sides, answered with an event stream",
-            Scenario { upstreams: Session, events: true, ..session },
-        ),
-        (
-            "stdio",
-            "`session-upstream` over stdio; the child's CPU is left out",
-            Scenario { upstreams: Stdio, ..splice },
-        ),
-        ("guarded", "`splice` with an RS256 JWT, 100 policy rules, a rate limit and the audit log", guarded),
-        ("traced", "`splice` with a span exported for each call", Scenario { traced: true, ..splice }),
-        ("large", "`splice` with 1 MB in and 1 MB out", Scenario { work: Large, ..splice }),
-        ("session-large", "`session-client` with 1 MB in and 1 MB out", Scenario { work: Large, ..session }),
-        ("name-last", "`splice` with `name` after 1 MB of arguments", Scenario { work: NameLast, ..splice }),
-        ("list", "`tools/list` of 1,000 tools; nginx relays one small call", Scenario { work: List, ..splice }),
-        ("list-filtered", "`list` as in `guarded`, where policy leaves 450 tools", Scenario { work: List, ..guarded }),
-        (
-            "handshakes",
-            "`splice` with a full TLS handshake for each call",
-            Scenario { transport: Handshakes, ..splice },
-        ),
-    ];
-    table.into_iter().map(|(name, about, scenario)| Scenario { name, about, ..scenario }).collect()
-}
-
 impl Scenario {
-    /// What nginx does for comparison: it relays a stateless call as it is, over the same transport.
+    /// What nginx does for comparison: it relays the stateless exchange as it is, over the same transport.
     pub fn baseline(&self) -> Self {
-        let work = if self.work == Work::List { Work::Small } else { self.work };
-        Self { work, client: Era::Stateless, upstreams: Upstreams::Unprefixed, guarded: false, ..*self }
+        Self {
+            transport: if self.transport == Transport::Stdio { Transport::Plain } else { self.transport },
+            work: if matches!(self.work, Work::List | Work::Wrapped) { Work::Call } else { self.work },
+            client: Era::Stateless,
+            upstreams: if self.upstreams == Upstreams::Tls { Upstreams::Tls } else { Upstreams::Unprefixed },
+            access: Access::Open,
+            ..*self
+        }
     }
 
-    /// Where the rig's server has a service of this era.
-    pub fn path(&self, era: &str, service: usize) -> String {
-        format!("{}{era}/{service}", if self.events { "events/" } else { "" })
+    /// Where the rig's server has a service of this kind.
+    pub fn path(&self, kind: &str, service: usize) -> String {
+        let kind = if self.work == Work::Task { "tasks" } else { kind };
+        format!("{}{kind}/{service}", if self.events { "events/" } else { "" })
     }
 
-    /// Requests in flight at once.
+    pub fn prefix(&self, service: &str) -> String {
+        if self.upstreams == Upstreams::Unprefixed { String::new() } else { format!("{service}_") }
+    }
+
+    /// Whether the client has to answer or ask again before it has the result.
+    pub fn takes_turns(&self) -> bool {
+        matches!(self.work, Work::Question | Work::Task)
+    }
+
+    pub fn has_large_messages(&self) -> bool {
+        self.large || matches!(self.work, Work::NameLast | Work::List)
+    }
+
+    /// Requests in flight at once. Those that take turns spend most of their time waiting.
     pub fn concurrency(&self) -> u64 {
-        if self.work == Work::Small { 32 } else { 8 }
+        match () {
+            () if self.has_large_messages() => 8,
+            () if self.takes_turns() => 256,
+            () => 32,
+        }
     }
 
     pub fn is_tls(&self) -> bool {
-        self.transport != Transport::Plain
+        !matches!(self.transport, Transport::Plain | Transport::Stdio)
     }
 
     pub fn url(&self, port: u16) -> String {
-        format!("{}://127.0.0.1:{port}/mcp", if self.is_tls() { "https" } else { "http" })
+        let view = if self.work == Work::Wrapped { "/search" } else { "" };
+        format!("{}://127.0.0.1:{port}/mcp{view}", if self.is_tls() { "https" } else { "http" })
     }
 
     pub fn method(&self) -> &'static str {
-        if self.work == Work::List { "tools/list" } else { "tools/call" }
+        match self.work {
+            Work::List => "tools/list",
+            Work::Read => "resources/read",
+            Work::Prompt => "prompts/get",
+            Work::Complete => "completion/complete",
+            _ => "tools/call",
+        }
     }
 
     /// The labels under which Portico must count the timed requests.
     pub fn labels(&self) -> [(&'static str, &'static str); 4] {
         let (era, lane) = match (self.client, self.upstreams) {
             (Era::Session, _) => ("session", "checked"),
-            _ if self.work == Work::List => ("stateless", "checked"),
+            _ if self.method() != "tools/call" || self.work == Work::Wrapped => ("stateless", "checked"),
             (_, Upstreams::Unprefixed) => ("stateless", "direct"),
-            (_, Upstreams::Prefixed) => ("stateless", "splice"),
+            (_, Upstreams::Prefixed | Upstreams::Tls | Upstreams::CallerJwt) => ("stateless", "splice"),
             _ => ("stateless", "checked"),
         };
-        [("method", self.method()), ("era", era), ("lane", lane), ("outcome", "ok")]
+        let outcome = if (self.work, self.client) == (Work::Task, Era::Stateless) { "task" } else { "ok" };
+        [("method", self.method()), ("era", era), ("lane", lane), ("outcome", outcome)]
     }
 }

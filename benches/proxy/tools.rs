@@ -1,4 +1,4 @@
-//! The upstreams' tools and what they return.
+//! What the upstreams offer, and what it returns.
 
 use std::sync::LazyLock;
 
@@ -16,6 +16,13 @@ pub const NOUNS: [&str; 5] = ["record", "comment", "project", "report", "attachm
 pub const TARGET: usize = 7;
 pub const SMALL_TOOL: &str = "search_docs_record";
 pub const LARGE_TOOL: &str = "convert_docs_report";
+pub const HUGE_TOOL: &str = "convert_docs_attachment";
+pub const PROGRESS_TOOL: &str = "archive_docs_record";
+pub const QUESTION_TOOL: &str = "share_docs_record";
+pub const TASK_TOOL: &str = "import_docs_record";
+pub const PROMPT: &str = "summarise_docs_record";
+pub const LARGE_RECORD: &str = "large";
+pub const PROGRESS_STEPS: usize = 20;
 
 pub const SMALL_TEXT: &str = "Found 2 records: \"Quarterly planning\" (updated 3 days ago) and \"Planning template\".";
 
@@ -30,6 +37,25 @@ pub static LARGE_TEXT: LazyLock<String> = LazyLock::new(|| {
 /// Names are unique across services, so that they can be served without a prefix.
 pub fn definitions(service: &str) -> Vec<Value> {
     VERBS.iter().flat_map(|verb| NOUNS.map(|noun| definition(service, verb, noun))).collect()
+}
+
+pub fn prompts(service: &str) -> Value {
+    let arguments = json!([{ "name": "query", "required": true }]);
+    json!(NOUNS.map(|noun| json!({ "name": format!("summarise_{service}_{noun}"), "arguments": arguments })))
+}
+
+pub fn resources(service: &str) -> Value {
+    json!(NOUNS.map(|noun| json!({ "name": format!("{noun}s"), "uri": format!("https://{service}.example/{noun}s") })))
+}
+
+pub fn templates(service: &str) -> Value {
+    let template = |noun| json!({ "name": noun, "uriTemplate": format!("https://{service}.example/{noun}s/{{id}}") });
+    json!(NOUNS.map(template))
+}
+
+/// A URI that only a template leads to.
+pub fn record(service: &str, id: &str) -> String {
+    format!("https://{service}.example/records/{id}")
 }
 
 fn definition(service: &str, verb: &str, noun: &str) -> Value {

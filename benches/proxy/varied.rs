@@ -1,4 +1,6 @@
 //! A thousand made-up services whose tools differ in name, wording, length and parameters.
+//!
+//! No two tools have one name. Without prefixes, the services' tools are mingled in the merged list.
 
 use serde_json::{Map, Value, json};
 
@@ -85,13 +87,13 @@ pub fn topic(service: usize, tool: usize) -> (&'static str, &'static str) {
     (VERBS[at % VERBS.len()], NOUNS[at % NOUNS.len()])
 }
 
-pub fn marker(revision: u64) -> String {
-    format!("get_revision_{revision}")
+/// Without prefixes, the first service's comes first of all tools.
+pub fn marker(index: usize, revision: u64) -> String {
+    format!("access_{}_{revision}", service(index))
 }
 
 pub fn definitions(service: usize, revision: u64) -> Vec<Value> {
-    let marker =
-        json!({ "name": marker(revision), "description": "Marks this list.", "inputSchema": { "type": "object" } });
+    let marker = json!({ "name": marker(service, revision), "description": "Marks this list.", "inputSchema": { "type": "object" } });
     (0..TOOLS - 1).map(|tool| definition(service, tool)).chain([marker]).collect()
 }
 
@@ -110,7 +112,7 @@ fn definition(index: usize, tool: usize) -> Value {
         (format!("{name}_id"), json!({ "type": kind, "description": sentence(28 + 6 * at) }))
     };
     json!({
-        "name": format!("{verb}_{noun}"),
+        "name": format!("{verb}_{noun}_{}", service(index)),
         "description": format!("Use this to {verb} a {noun} in {}. {}", service(index), details.join(" ")),
         "inputSchema": { "type": "object", "properties": (0..=draw(1, 6)).map(parameter).collect::<Map<_, _>>() },
     })

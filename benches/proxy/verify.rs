@@ -6,15 +6,17 @@ use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::Result;
+use crate::conversation::Outcome;
 use crate::gateway::{ALLOWED_TOOLS, AUDIT_FILE, Gateway};
 use crate::load::Load;
 use crate::metrics::Metrics;
 use crate::request::Request;
 use crate::rig::Rig;
-use crate::scenario::{Scenario, Work};
-use crate::tools::{LARGE_TEXT, NOUNS, SERVICES, SMALL_TEXT, VERBS};
+use crate::scenario::{Access, Era, Fleet, Scenario, Work};
+use crate::tools::{LARGE_TEXT, NOUNS, PROGRESS_STEPS, SERVICES, SMALL_TEXT, VERBS};
 
 pub fn ensure(holds: bool, cause: String) -> Result {
     if holds { Ok(()) } else { Err(cause.into()) }
@@ -45,33 +47,51 @@ struct Counters {
 
 impl Sample {
     pub fn take(rig: &Rig, scenario: &Scenario, request: &Request) -> Result<Self> {
-        let reply = rig.client.post(request)?;
-        let (result, bytes) = (reply.result()?, reply.body.len() as u64);
-        if scenario.work == Work::List {
-            let expected = if scenario.guarded { ALLOWED_TOOLS } else { SERVICES.len() * VERBS.len() * NOUNS.len() };
-            let tools = result["tools"].as_array().into_iter().flatten();
-            let listed = tools.filter(|tool| tool["inputSchema"]["properties"].is_object()).count();
-            ensure(listed == expected, format!("{listed} tools are listed, not {expected}"))?;
-            return Ok(Self { bytes, upstream: None });
-        }
-        let text = if scenario.work == Work::Large { &LARGE_TEXT } else { SMALL_TEXT };
-        ensure(result["content"][0]["text"] == text, format!("not the upstream's result: {:.500}", reply.body))?;
+        Self::of(scenario, rig.client.block_on(rig.client.converse(request))?)
+    }
+
+    pub fn of(scenario: &Scenario, Outcome { result, bytes, questions, progress }: Outcome) -> Result<Self> {
+        let text = match scenario.work {
+            Work::List => return whole_list(scenario, &result).map(|()| Self { bytes, upstream: None }),
+            Work::Read => &result["contents"][0]["text"],
+            Work::Prompt => &result["messages"][0]["content"]["text"],
+            Work::Complete => &result["completion"]["values"][0],
+            _ => &result["content"][0]["text"],
+        };
+        let expected = if scenario.large { &LARGE_TEXT } else { SMALL_TEXT };
+        ensure(text == expected, format!("not the upstream's result: {:.500}", result.to_string()))?;
+        let expected = match scenario.work {
+            Work::Question => (1, 0),
+            Work::Progress => (0, PROGRESS_STEPS),
+            _ => (0, 0),
+        };
+        ensure((questions, progress) == expected, format!("{questions} questions and {progress} notifications came"))?;
         let counters = Counters::deserialize(&result["structuredContent"])?;
-        let is_whole = scenario.work == Work::Small || counters.received > LARGE_TEXT.len();
-        ensure(is_whole, format!("the upstream received {} of {} bytes", counters.received, request.body.len()))?;
+        let sent_much = scenario.has_large_messages() && scenario.work != Work::Read;
+        let is_whole = !sent_much || counters.received > LARGE_TEXT.len();
+        ensure(is_whole, format!("the upstream received only {} bytes", counters.received))?;
         Ok(Self { bytes, upstream: Some(counters) })
+    }
+
+    /// The replies since this one were full-sized, and each call ran upstream once, on a session that was open already.
+    pub fn confirm(&self, scenario: &Scenario, load: &Load, after: &Self) -> Result {
+        let (requests, mean) = (load.requests, load.bytes / load.requests);
+        // Ids that Portico makes up vary in length.
+        ensure(mean + 8 >= self.bytes, format!("replies averaged {mean} bytes, but a right one has {}", self.bytes))?;
+        let (Some(before), Some(after)) = (&self.upstream, &after.upstream) else { return Ok(()) };
+        let calls = after.calls.saturating_sub(before.calls + 1);
+        ensure(agrees(scenario, load, calls), format!("{requests} calls were answered, but the upstream ran {calls}"))?;
+        let handshakes = after.handshakes.saturating_sub(before.handshakes);
+        ensure(handshakes == 0, format!("{requests} calls caused {handshakes} upstream handshakes"))
     }
 }
 
-/// The replies were full-sized, and each call ran upstream once, on a session that was open already.
-pub fn served(scenario: &Scenario, load: &Load, before: &Sample, after: &Sample) -> Result {
-    let (requests, mean) = (load.requests, load.bytes / load.requests);
-    ensure(mean >= before.bytes, format!("replies averaged {mean} bytes, but a right one has {}", before.bytes))?;
-    let (Some(before), Some(after)) = (&before.upstream, &after.upstream) else { return Ok(()) };
-    let calls = after.calls.saturating_sub(before.calls + 1);
-    ensure(agrees(scenario, load, calls), format!("{requests} calls were answered, but the upstream ran {calls}"))?;
-    let handshakes = after.handshakes.saturating_sub(before.handshakes);
-    ensure(handshakes == 0, format!("{requests} calls caused {handshakes} upstream handshakes"))
+fn whole_list(scenario: &Scenario, result: &Value) -> Result {
+    let all = SERVICES.len() * VERBS.len() * NOUNS.len();
+    let expected = if scenario.access == Access::Guarded { ALLOWED_TOOLS } else { all };
+    let tools = result["tools"].as_array().into_iter().flatten();
+    let listed = tools.filter(|tool| tool["inputSchema"]["properties"].is_object()).count();
+    ensure(listed == expected, format!("{listed} tools are listed, not {expected}"))
 }
 
 /// `portico_requests_total`, by label set.
@@ -87,6 +107,13 @@ impl Counted {
 /// Portico counted the requests as successes in the scenario's lane, and nothing else but hang-ups at the end.
 pub fn lane(scenario: &Scenario, load: &Load, before: &Counted, after: &Counted) -> Result {
     let wanted = scenario.labels().map(|(name, value)| format!("{name}=\"{value}\""));
+    // What is counted beside each call.
+    let companion = match (scenario.work, scenario.client) {
+        (Work::Question, Era::Stateless) => Some(r#"outcome="input_required""#),
+        (Work::Question, Era::Session) => Some(r#"method="other",outcome="ok""#),
+        (Work::Task, _) => Some(r#"method="tasks/get",outcome="ok""#),
+        _ => None,
+    };
     let (mut intended, mut cancelled, mut other, mut seen) = (0, 0, 0, String::new());
     for (labels, count) in &after.0 {
         let count = count.saturating_sub(before.0.get(labels).copied().unwrap_or(0));
@@ -94,13 +121,23 @@ pub fn lane(scenario: &Scenario, load: &Load, before: &Counted, after: &Counted)
             intended += count;
         } else if labels.contains(r#"outcome="cancelled""#) {
             cancelled += count;
-        } else {
+        } else if companion.is_none_or(|companion| !labels.contains(companion)) {
             other += count;
         }
         seen += &format!("\n  {labels} +{count}");
     }
     let holds = agrees(scenario, load, intended) && cancelled <= slack(scenario) && other == 0;
     ensure(holds, format!("expected {} requests with {}, but counted:{seen}", load.requests, wanted.join(",")))
+}
+
+/// The replicas told each other of the calls, and passed each one there and back where they had to.
+pub fn shared(scenario: &Scenario, load: &Load, messages: u64) -> Result {
+    let least = match scenario.fleet {
+        Fleet::None => 0,
+        Fleet::Sharing => 1,
+        Fleet::Crossing => 2 * load.requests,
+    };
+    ensure(messages >= least, format!("the replicas sent {messages} messages for {} requests", load.requests))
 }
 
 pub fn needs_token(rig: &Rig, request: &Request) -> Result {

@@ -3,6 +3,7 @@
 mod h2load;
 pub mod handshakes;
 pub mod paced;
+mod turns;
 mod wrk;
 
 use std::process::Command;
@@ -61,9 +62,13 @@ pub fn run(rig: &Rig, scenario: &Scenario, request: &Request, seconds: u64) -> R
         return paced::run(rig, request, rate, seconds);
     }
     let run = match scenario.transport {
-        Transport::Plain | Transport::Tls => wrk::run,
+        // wrk has no client certificates.
+        transport if scenario.takes_turns() || transport == Transport::ClientCertificate => {
+            return turns::run(rig, request, scenario.concurrency(), seconds);
+        }
         Transport::Http2 => h2load::run,
         Transport::Handshakes => handshakes::run,
+        _ => wrk::run,
     };
     match run(rig, request, scenario.concurrency(), seconds)? {
         (Some(load), _) if load.failures == 0 && load.requests > 0 => Ok(load),

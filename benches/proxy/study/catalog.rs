@@ -14,7 +14,7 @@ use crate::process::Process;
 use crate::report::{median, table};
 use crate::request::{LIST_CHANGED, Request};
 use crate::rig::Rig;
-use crate::scenario::{SPLICE, Scenario};
+use crate::scenario::{SPLICE, Scenario, Upstreams};
 use crate::verify::ensure;
 use crate::{Result, varied};
 
@@ -26,24 +26,27 @@ const COLUMNS: &str = "Upstreams | Idle CPU % | Whole list ms, expired | Whole l
                        | Change listed ms | CPU ms a change | Lists refetched a change | Peak MB";
 
 pub fn run(rig: &Rig, _: Plan) -> Result<String> {
+    let prefixed = &Scenario { name: NAME, ..SPLICE };
+    let unprefixed = &Scenario { upstreams: Upstreams::Unprefixed, ..*prefixed };
     Ok(format!(
         "One run each. After {IDLE:?} of idling, all pages of `tools/list` are read twice; the client's parsing is left out.\n\
          Then one upstream renames a tool, {CHANGES} times: a client hears of it, and reads the first page, which shows it.\n\
          The CPU for a change includes that page. If the changes outlast `catalog.min_ttl`, expired lists are refetched too.\n\n{}",
-        table(COLUMNS, &[row(rig, FEW)?, row(rig, MANY)?])
+        table(COLUMNS, &[row(rig, prefixed, FEW)?, row(rig, prefixed, MANY)?, row(rig, unprefixed, MANY)?])
     ))
 }
 
-fn row(rig: &Rig, upstreams: usize) -> Result<String> {
-    crowd::start(rig, &Scenario { name: NAME, ..SPLICE }, upstreams, "")?.explaining(|gateway| {
+fn row(rig: &Rig, scenario: &Scenario, upstreams: usize) -> Result<String> {
+    crowd::start(rig, scenario, upstreams, "")?.explaining(|gateway| {
         let (client, url, process) = (&rig.lasting_client()?, &SPLICE.url(gateway.port), &gateway.process);
         let before = process.cpu_seconds()?;
         thread::sleep(IDLE);
         let idle = (process.cpu_seconds()? - before) / IDLE.as_secs_f64() * 100.0;
         let (expired, fresh) = (whole_list(client, url, upstreams)?, whole_list(client, url, upstreams)?);
-        let changes = changes(rig, client, url, process)?;
+        let changes = changes(rig, scenario, client, url, process)?;
         Ok(format!(
-            "{upstreams} | {idle:.1} | {expired:.0} | {fresh:.0} | {changes} | {:.0}",
+            "{} | {idle:.1} | {expired:.0} | {fresh:.0} | {changes} | {:.0}",
+            crowd::describe(scenario, upstreams),
             process.peak_bytes()? / 1e6
         ))
     })
@@ -67,7 +70,7 @@ fn whole_list(client: &Client, url: &str, upstreams: usize) -> Result<f64> {
 }
 
 /// Returns the four cells about changes.
-fn changes(rig: &Rig, client: &Client, url: &str, process: &Process) -> Result<String> {
+fn changes(rig: &Rig, scenario: &Scenario, client: &Client, url: &str, process: &Process) -> Result<String> {
     let mut events = crowd::listen(client, url)?;
     let first_page = Request::stateless(url.into(), "tools/list", json!({}));
     let (mut times, mut lists_before, cpu_before) = (Vec::new(), None, process.cpu_seconds()?);
@@ -78,7 +81,7 @@ fn changes(rig: &Rig, client: &Client, url: &str, process: &Process) -> Result<S
         let heard = millis_since(start);
         let reply = client.post(&first_page)?;
         times.push((heard, millis_since(start)));
-        let name = format!("{}_{}", varied::service(CHANGING), varied::marker(change.revision));
+        let name = scenario.prefix(&varied::service(CHANGING)) + &varied::marker(CHANGING, change.revision);
         ensure(
             tool_names(&reply.result()?).any(|listed| listed == name),
             format!("{name} was announced, but not listed"),

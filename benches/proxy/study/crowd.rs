@@ -11,7 +11,7 @@ use crate::gateway::{self, Gateway};
 use crate::metrics::Metrics;
 use crate::request::{ACKNOWLEDGED, LISTEN, Request};
 use crate::rig::Rig;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Upstreams};
 use crate::tools::{SERVICES, TARGET};
 use crate::verify::ensure;
 use crate::{Result, varied};
@@ -43,13 +43,24 @@ pub fn start(rig: &Rig, scenario: &Scenario, upstreams: usize, more_settings: &s
 pub fn launch(rig: &Rig, scenario: &Scenario, upstreams: usize, more_settings: &str) -> Result<Gateway> {
     // The upstream makes its lists at first use, which must not count as the gateway's time.
     change(rig)?;
-    let target = gateway::section(rig, SERVICES[TARGET], &format!("stateless/{TARGET}"));
-    let others: String = (0..upstreams - 1).map(|index| section(rig, index)).collect();
-    gateway::start_with(rig, scenario, &format!("{target}{others}{more_settings}"))
+    gateway::start(rig, scenario, &(settings(rig, scenario, upstreams) + more_settings))
 }
 
-pub fn section(rig: &Rig, index: usize) -> String {
-    gateway::section(rig, &varied::service(index), &format!("varied/{index}"))
+pub fn settings(rig: &Rig, scenario: &Scenario, upstreams: usize) -> String {
+    let others = (0..upstreams - 1).map(|index| varied_section(rig, scenario, index));
+    others.chain([section(rig, scenario, SERVICES[TARGET], &format!("stateless/{TARGET}"))]).collect()
+}
+
+pub fn varied_section(rig: &Rig, scenario: &Scenario, index: usize) -> String {
+    section(rig, scenario, &varied::service(index), &format!("varied/{index}"))
+}
+
+fn section(rig: &Rig, scenario: &Scenario, name: &str, path: &str) -> String {
+    format!("[upstreams.{name}]\nurl = \"{}\"\nprefix = \"{}\"\n", rig.upstream_url(path), scenario.prefix(name))
+}
+
+pub fn describe(scenario: &Scenario, upstreams: usize) -> String {
+    format!("{upstreams}{}", if scenario.upstreams == Upstreams::Unprefixed { ", unprefixed" } else { "" })
 }
 
 pub fn wait_until_complete(rig: &Rig, gateway: &Gateway, upstreams: usize) -> Result {

@@ -5,39 +5,41 @@ use std::time::Instant;
 use super::millis_since;
 use crate::plan::Plan;
 use crate::report::table;
-use crate::request::Request;
 use crate::rig::Rig;
-use crate::scenario::{Era, SPLICE, Scenario};
-use crate::tools::{LARGE_TEXT, SERVICES, TARGET};
+use crate::scenario::{Era, SPLICE, Scenario, Upstreams};
+use crate::tools::{HUGE_TOOL, LARGE_TEXT, SERVICES, SMALL_TOOL, TARGET};
 use crate::upstream::huge::REPEATS;
 use crate::verify::ensure;
-use crate::{Result, gateway};
+use crate::{Result, gateway, run};
 
 pub const NAME: &str = "huge-result";
 
 pub fn run(rig: &Rig, _: Plan) -> Result<String> {
+    let to = |upstreams, events| Scenario { name: NAME, upstreams, events, ..SPLICE };
+    let upstreams = [
+        ("stateless, JSON", to(Upstreams::Prefixed, false)),
+        ("stateless, SSE", to(Upstreams::Prefixed, true)),
+        ("session-era, resumable SSE", to(Upstreams::Session, true)),
+        ("stdio", to(Upstreams::Stdio, false)),
+    ];
     let mut rows = Vec::new();
-    for (client, era) in [(Era::Stateless, "stateless"), (Era::Session, "session-era")] {
-        for format in ["JSON", "SSE"] {
-            rows.push(format!(
-                "{format}, {era} client | {}",
-                cells(rig, &Scenario { name: NAME, client, ..SPLICE }, format)?
-            ));
+    for (upstream, scenario) in upstreams {
+        for (client, era) in [(Era::Stateless, "stateless"), (Era::Session, "session-era")] {
+            rows.push(format!("{upstream}; {era} | {}", cells(rig, &Scenario { client, ..scenario })?));
         }
     }
     Ok(format!(
-        "One call to a fresh gateway with one stateless upstream. The whole text is compared on arrival.\n\n{}",
-        table("Result | ms | CPU ms | Peak MB before | Peak MB after", &rows)
+        "One call to a fresh gateway with one upstream. The whole text is compared on arrival.\n\n{}",
+        table("Upstream; client | ms | CPU ms | Peak MB before | Peak MB after", &rows)
     ))
 }
 
-fn cells(rig: &Rig, scenario: &Scenario, format: &str) -> Result<String> {
-    let settings = gateway::section(rig, SERVICES[TARGET], &format!("huge-{}/{TARGET}", format.to_lowercase()));
-    gateway::start_with(rig, scenario, &settings)?.explaining(|gateway| {
-        let (mut request, process) = (Request::timed(scenario, gateway.port), &gateway.process);
-        if scenario.client == Era::Session {
-            let session = rig.client.initialize(&request.url)?;
-            request = request.with("Mcp-Session-Id", &session);
+fn cells(rig: &Rig, scenario: &Scenario) -> Result<String> {
+    let settings = format!("[upstreams.{}]\n{}", SERVICES[TARGET], gateway::upstream(rig, scenario, TARGET)?);
+    gateway::start(rig, scenario, &settings)?.explaining(|gateway| {
+        let (mut request, process) = (run::admitted(rig, scenario, gateway)?, &gateway.process);
+        for text in request.headers.iter_mut().map(|header| &mut header.1).chain([&mut request.body]) {
+            *text = text.replace(SMALL_TOOL, HUGE_TOOL);
         }
         let (before, cpu_before, start) = (process.peak_bytes()? / 1e6, process.cpu_seconds()?, Instant::now());
         let reply = rig.client.post(&request)?;

@@ -6,6 +6,7 @@ mod crowd;
 mod floor;
 mod huge;
 mod latency;
+mod operator;
 mod scale;
 mod search;
 mod start;
@@ -24,16 +25,17 @@ pub struct Study {
     pub run: fn(&Rig, Plan) -> Result<String>,
 }
 
-pub const ALL: [Study; 9] = [
+pub const ALL: [Study; 10] = [
     Study { name: floor::NAME, about: "a proxy of hyper alone, between nginx and Portico", run: floor::run },
     Study { name: latency::NAME, about: "the latency that a proxy adds", run: latency::run },
     Study { name: cores::NAME, about: "two cores against one", run: cores::run },
     Study { name: start::NAME, about: "start-up and reloads with 20 and 1,000 upstreams", run: start::run },
-    Study { name: scale::NAME, about: "a small call with 20 and 1,000 upstreams", run: scale::run },
+    Study { name: scale::NAME, about: "small requests with 20 and 1,000 upstreams", run: scale::run },
     Study { name: catalog::NAME, about: "idling, listing and a change with 20 and 1,000 upstreams", run: catalog::run },
     Study { name: streams::NAME, about: "10,000 notification streams", run: streams::run },
     Study { name: huge::NAME, about: "a result of 100 MB", run: huge::run },
     Study { name: search::NAME, about: "`search_tools` over 10,000 tools", run: search::run },
+    Study { name: operator::NAME, about: "the admin address and the commands", run: operator::run },
 ];
 
 fn millis_since(start: Instant) -> f64 {

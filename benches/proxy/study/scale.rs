@@ -1,34 +1,35 @@
-//! Whether more upstreams make a call dearer.
+//! Whether more upstreams make a request dearer.
 
 use super::crowd::{self, FEW, MANY};
 use crate::plan::Plan;
 use crate::report::{median, ratio, table};
 use crate::rig::Rig;
-use crate::scenario::{SPLICE, Scenario};
+use crate::scenario::{SPLICE, Scenario, Upstreams, Work};
 use crate::{Result, run};
 
 pub const NAME: &str = "scale-calls";
 
 pub fn run(rig: &Rig, plan @ Plan { rounds: count, seconds }: Plan) -> Result<String> {
-    let scenario = &Scenario { name: NAME, ..SPLICE };
-    let portico = |upstreams| {
-        crowd::start(rig, scenario, upstreams, "")?.explaining(|gateway| run::drive(rig, scenario, gateway, seconds))
+    let row = |scenario: Scenario| {
+        let portico = |upstreams| {
+            let gateway = crowd::start(rig, &scenario, upstreams, "")?;
+            gateway.explaining(|gateway| run::drive(rig, &scenario, (gateway, None), seconds))
+        };
+        let rounds = plan.in_turns([&|| portico(FEW), &|| portico(MANY)])?;
+        let [few, many] = [0, 1].map(|at| median(&rounds, |round| round[at].cpu_us));
+        let growth = ratio(&rounds, |round| round[1].cpu_us / round[0].cpu_us);
+        Ok(format!("`{}` | {few:.1} | {many:.1} | {growth}", scenario.name))
     };
-    let rounds = plan.in_turns([&|| run::nginx(rig, scenario, seconds), &|| portico(FEW), &|| portico(MANY)])?;
-    let row = |at: usize, name: &str| {
-        format!(
-            "{name} | {:.1} | {} | {} | {:.2} | {:.0}",
-            median(&rounds, |round| round[at].cpu_us),
-            ratio(&rounds, |round| round[at].cpu_us / round[0].cpu_us),
-            ratio(&rounds, |round| round[at].cpu_us / round[1].cpu_us),
-            median(&rounds, |round| round[at].load.p99_us as f64 / 1e3),
-            median(&rounds, |round| round[at].peak_bytes / 1e6),
-        )
-    };
-    let rows =
-        [row(0, "nginx"), row(1, &format!("Portico, {FEW} upstreams")), row(2, &format!("Portico, {MANY} upstreams"))];
+    let scenarios = [
+        SPLICE,
+        Scenario { name: "direct", upstreams: Upstreams::Unprefixed, ..SPLICE },
+        Scenario { name: "resource", work: Work::Read, ..SPLICE },
+    ];
     Ok(format!(
-        "`splice`, with 50 tools an upstream. Medians of {count} × {seconds} s.\n\n{}",
-        table(&format!("Proxy | CPU µs a call | Against nginx | Against {FEW} upstreams | p99 ms | Peak MB"), &rows)
+        "Medians of {count} × {seconds} s.\n\n{}",
+        table(
+            &format!("Scenario | CPU µs, {FEW} upstreams | CPU µs, {MANY} | {MANY} against {FEW}"),
+            &scenarios.into_iter().map(row).collect::<Result<Vec<_>>>()?
+        )
     ))
 }

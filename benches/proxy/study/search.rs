@@ -52,7 +52,8 @@ fn search(client: &Client, url: &str, number: usize) -> Result<(u64, u64)> {
     let micros = start.elapsed().as_micros() as u64;
 
     let found: Value = serde_json::from_str(reply.result()?["content"][0]["text"].as_str().unwrap_or_default())?;
-    let (name, mut tools) = (format!("{service}_{verb}_{noun}"), found["tools"].as_array().into_iter().flatten());
+    let (name, mut tools) =
+        (format!("{service}_{verb}_{noun}_{service}"), found["tools"].as_array().into_iter().flatten());
     ensure(tools.any(|tool| tool["name"] == name), format!("{query:?} did not find {name}"))?;
     Ok((reply.body.len() as u64, micros))
 }

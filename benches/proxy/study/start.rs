@@ -43,7 +43,10 @@ fn measure(rig: &Rig, upstreams: usize) -> Result<[f64; 7]> {
         let (cpu, resident, peak) = (process.cpu_seconds()?, process.resident_bytes()?, process.peak_bytes()?);
 
         let unchanged = reload(rig, gateway, 1)?;
-        rig.write(CONFIG_FILE, &(fs::read_to_string(rig.path(CONFIG_FILE))? + &crowd::section(rig, upstreams - 1)))?;
+        rig.write(
+            CONFIG_FILE,
+            &(fs::read_to_string(rig.path(CONFIG_FILE))? + &crowd::varied_section(rig, &SPLICE, upstreams - 1)),
+        )?;
         let grown = reload(rig, gateway, 2)?;
         crowd::wait_until_complete(rig, gateway, upstreams + 1)?;
         Ok([ready, complete, cpu * 1e3, resident / 1e6, peak / 1e6, unchanged, grown])

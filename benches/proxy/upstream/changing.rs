@@ -19,7 +19,8 @@ static SERVERS: LazyLock<Vec<watch::Sender<(u64, Server)>>> =
 static LISTS_SERVED: AtomicU64 = AtomicU64::new(0);
 
 fn revised(index: usize, revision: u64) -> (u64, Server) {
-    (revision, Server::offering(&varied::definitions(index, revision), true))
+    let tools = varied::definitions(index, revision);
+    (revision, Server::offering(&varied::service(index), &tools, json!({ "tools": { "listChanged": true } })))
 }
 
 pub fn respond(index: usize, message: &Message, method: &str, name: &str) -> Reply {

@@ -2,6 +2,8 @@
 
 use memchr::memmem;
 
+use crate::request::TASKS;
+
 pub struct Message<'a>(pub &'a [u8]);
 
 impl<'a> Message<'a> {
@@ -11,6 +13,28 @@ impl<'a> Message<'a> {
 
     pub fn has_meta(&self) -> bool {
         self.values(r#""io.modelcontextprotocol/protocolVersion""#).next().is_some()
+    }
+
+    /// Only small calls go to such a tool, and looking at no others spares them a search of their arguments.
+    pub fn calls(&self, tool: &str) -> bool {
+        self.0.len() < 4096 && self.names().any(|name| name == tool)
+    }
+
+    pub fn has_answer(&self) -> bool {
+        self.values(r#""action""#).any(|action| action == r#""accept""#)
+    }
+
+    pub fn takes_tasks(&self) -> bool {
+        memmem::find(self.0, TASKS.as_bytes()).is_some()
+    }
+
+    pub fn uri(&self) -> &'a str {
+        self.values(r#""uri""#).next().unwrap_or_default().trim_matches('"')
+    }
+
+    /// As JSON text.
+    pub fn progress_token(&self) -> &'a str {
+        self.values(r#""progressToken""#).next().unwrap_or("null")
     }
 
     /// As JSON text.

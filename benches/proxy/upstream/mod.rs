@@ -7,3 +7,6 @@ mod message;
 mod reply;
 mod server;
 pub mod stdio;
+mod streams;
+
+pub use message::Message;

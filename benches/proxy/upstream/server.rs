@@ -8,18 +8,27 @@ use serde_json::{Value, json};
 
 use super::message::Message;
 use crate::request::{SESSION_VERSION, STATELESS_VERSION};
-use crate::tools::{self, LARGE_TEXT, LARGE_TOOL, SMALL_TEXT};
+use crate::tools::{self, LARGE_TEXT, LARGE_TOOL, QUESTION_TOOL, SMALL_TEXT, TASK_TOOL};
 
 const COMPLETE: &str = r#""resultType":"complete","#;
 /// What the official SDKs send by default.
-const CACHE_HINTS: &str = r#""ttlMs":0,"cacheScope":"private""#;
+const CACHE_HINTS: &str = r#""ttlMs":0,"cacheScope":"private","#;
+const TASK: &str = concat!(
+    r#""taskId":"7c1d52e0-96b4-4f0a-8d3e-41b7a9c0f265","createdAt":"2026-08-01T09:00:00Z","#,
+    r#""lastUpdatedAt":"2026-08-01T09:00:00Z","ttlMs":60000,"pollIntervalMs":50,"status":"#,
+);
+pub const QUESTION: &str = concat!(
+    r#""method":"elicitation/create","params":{"mode":"form","message":"Share it with whom?","#,
+    r#""requestedSchema":{"type":"object","properties":{"team":{"type":"string"}},"required":["team"]}}"#,
+);
 
 pub static SMALL_JSON: LazyLock<String> = LazyLock::new(|| json!(SMALL_TEXT).to_string());
 pub static LARGE_JSON: LazyLock<String> = LazyLock::new(|| json!(*LARGE_TEXT).to_string());
 
 pub struct Server {
-    list: String,
-    announces_changes: bool,
+    /// Each list method, with its result's member.
+    lists: [(&'static str, String); 4],
+    capabilities: Value,
     names: HashSet<String>,
     calls: AtomicU64,
     handshakes: AtomicU64,
@@ -32,12 +41,21 @@ pub struct Answer {
 
 impl Server {
     pub fn new(service: &str) -> Self {
-        Self::offering(&tools::definitions(service), false)
+        Self::offering(service, &tools::definitions(service), json!({}))
     }
 
-    pub fn offering(tools: &[Value], announces_changes: bool) -> Self {
+    /// `more` adds to its capabilities.
+    pub fn offering(service: &str, tools: &[Value], more: Value) -> Self {
         let names = tools.iter().filter_map(|tool| tool["name"].as_str()).map(String::from).collect();
-        Self { list: json!(tools).to_string(), announces_changes, names, calls: 0.into(), handshakes: 0.into() }
+        let lists = [
+            ("tools/list", format!(r#""tools":{}"#, json!(tools))),
+            ("prompts/list", format!(r#""prompts":{}"#, tools::prompts(service))),
+            ("resources/list", format!(r#""resources":{}"#, tools::resources(service))),
+            ("resources/templates/list", format!(r#""resourceTemplates":{}"#, tools::templates(service))),
+        ];
+        let mut capabilities = json!({ "tools": {}, "prompts": {}, "resources": {}, "completions": {} });
+        more.as_object().into_iter().flatten().for_each(|(key, value)| capabilities[key] = value.clone());
+        Self { lists, capabilities, names, calls: 0.into(), handshakes: 0.into() }
     }
 
     /// Refuses a body that disagrees with the headers, which earns it Portico's streaming lanes.
@@ -53,14 +71,26 @@ impl Server {
             return error(400, id, -32020, "The headers do not match the body");
         }
         match method {
-            "tools/call" => self.call(id, name, message, COMPLETE),
-            "tools/list" => result(id, &[COMPLETE, CACHE_HINTS, r#","tools":"#, &self.list]),
-            "server/discover" => {
-                let capabilities = json!({ "tools": { "listChanged": self.announces_changes } });
-                let offer = format!(r#","supportedVersions":["{STATELESS_VERSION}"],"capabilities":{capabilities}"#);
-                result(id, &[COMPLETE, CACHE_HINTS, &offer])
+            "tools/call" if name == QUESTION_TOOL && !message.has_answer() => {
+                let start = r#""resultType":"input_required","requestState":"asked","inputRequests":{"who":{"#;
+                result(id, &[start, QUESTION, "}}"])
             }
-            _ => error(404, id, -32601, "Method not found"),
+            "tools/call" if name == TASK_TOOL && !message.takes_tasks() => {
+                let data = r#""data":{"requiredCapabilities":{"extensions":{"io.modelcontextprotocol/tasks":{}}}}"#;
+                let error = format!(r#"{{"code":-32021,"message":"This tool needs tasks",{data}}}"#);
+                Answer { status: 400, body: format!(r#"{{"error":{error},"jsonrpc":"2.0","id":{id}}}"#) }
+            }
+            "tools/call" if name == TASK_TOOL => result(id, &[r#""resultType":"task","#, TASK, r#""working""#]),
+            "tools/call" => self.call(id, name, message, COMPLETE),
+            "tasks/get" => {
+                let start = r#""completed","result":{"content":[{"type":"text","text":"#;
+                result(id, &[COMPLETE, TASK, start, &SMALL_JSON, "}]", &self.count(message), "}"])
+            }
+            "server/discover" => {
+                let offer = format!(r#""supportedVersions":["{STATELESS_VERSION}"],"capabilities":"#);
+                result(id, &[COMPLETE, CACHE_HINTS, &offer, &self.capabilities.to_string()])
+            }
+            _ => self.in_any_era(id, message, [COMPLETE, CACHE_HINTS], 404),
         }
     }
 
@@ -71,14 +101,31 @@ impl Server {
                 let name = message.names().find(|name| self.names.contains(*name));
                 self.call(id, name.unwrap_or_default(), message, "")
             }
-            "tools/list" => result(id, &[r#""tools":"#, &self.list]),
             "initialize" => {
                 self.handshakes.fetch_add(1, Relaxed);
-                let about = r#"","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1.0.0"}"#;
-                result(id, &[r#""protocolVersion":""#, SESSION_VERSION, about])
+                let about = r#"","serverInfo":{"name":"bench","version":"1.0.0"},"capabilities":"#;
+                result(id, &[r#""protocolVersion":""#, SESSION_VERSION, about, &self.capabilities.to_string()])
             }
             "ping" => result(id, &[]),
-            _ => error(200, id, -32601, "Method not found"),
+            _ => self.in_any_era(id, message, ["", ""], 200),
+        }
+    }
+
+    fn in_any_era(&self, id: &str, message: &Message, [kind, hints]: [&str; 2], unknown_status: u16) -> Answer {
+        let counted = |members: &[&str]| result(id, &[&[kind], members, &[&self.count(message)]].concat());
+        match message.method() {
+            "resources/read" => {
+                let text = if message.uri().ends_with(tools::LARGE_RECORD) { &LARGE_JSON } else { &SMALL_JSON };
+                counted(&[hints, r#""contents":[{"uri":""#, message.uri(), r#"","text":"#, text, "}]"])
+            }
+            "prompts/get" => {
+                counted(&[r#""messages":[{"role":"user","content":{"type":"text","text":"#, &SMALL_JSON, "}}]"])
+            }
+            "completion/complete" => counted(&[r#""completion":{"values":["#, &SMALL_JSON, "]}"]),
+            method => match self.lists.iter().find(|list| list.0 == method) {
+                Some((_, list)) => result(id, &[kind, hints, list]),
+                None => error(unknown_status, id, -32601, "Method not found"),
+            },
         }
     }
 
@@ -87,12 +134,13 @@ impl Server {
             return error(200, id, -32602, "Unknown tool");
         }
         let text = if name == LARGE_TOOL { &LARGE_JSON } else { &SMALL_JSON };
+        result(id, &[result_type, r#""content":[{"type":"text","text":"#, text, "}]", &self.count(message)])
+    }
+
+    /// Counts a request as served, and returns the member that tells the client so.
+    fn count(&self, message: &Message) -> String {
         let (calls, handshakes) = (self.calls.fetch_add(1, Relaxed) + 1, self.handshakes.load(Relaxed));
-        let counters = format!(r#"{{"calls":{calls},"handshakes":{handshakes},"received":{}}}"#, message.0.len());
-        result(
-            id,
-            &[result_type, r#""content":[{"type":"text","text":"#, text, r#"}],"structuredContent":"#, &counters],
-        )
+        format!(r#","structuredContent":{{"calls":{calls},"handshakes":{handshakes},"received":{}}}"#, message.0.len())
     }
 }
 

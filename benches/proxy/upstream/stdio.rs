@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Write};
 
+use super::huge;
 use super::message::Message;
 use super::server::Server;
 use crate::Result;
@@ -12,9 +13,12 @@ pub fn serve(service: usize) -> Result {
     let server = Server::new(SERVICES.get(service).ok_or("no such service")?);
     let mut output = io::stdout().lock();
     for line in io::stdin().lock().split(b'\n') {
-        let answer = server.session(&Message(&line?)).body;
-        if !answer.is_empty() {
-            output.write_all((answer + "\n").as_bytes())?;
+        let message = Message(&line?);
+        let answer = server.session(&message).body + "\n";
+        if huge::is_wanted(&message) {
+            huge::inflate(&answer).try_for_each(|chunk| output.write_all(&chunk))?;
+        } else if message.id().is_some() {
+            output.write_all(answer.as_bytes())?;
         }
     }
     Ok(())
