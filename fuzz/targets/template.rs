@@ -7,7 +7,7 @@ use iri_string::template::UriTemplateStr;
 use iri_string::template::simple_context::{SimpleContext, Value};
 use portico_fuzz::agree;
 use portico_fuzz::input::Input;
-use portico_fuzz::protocol::template::{matches, scheme};
+use portico_fuzz::protocol::template::{matches, scheme, stem, stems};
 
 const NAMES: &[&str] = &["a", "b", "c"];
 const WORDS: &[&str] = &["x", "/", "db://", ".", "?", "#", "&", "=", ";", "%2F", "%", "a/b", "é", ""];
@@ -51,5 +51,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(valid) = UriTemplateStr::new(&template) else { return };
     let Ok(uri) = valid.expand::<UriSpec, _>(&context).map(|expanded| expanded.to_string()) else { return };
     agree("expansion", matches(&template, &uri), true, (&template, &uri));
+    agree("stem", stems(&uri).any(|start| start == stem(&template)), true, (&template, &uri));
     agree("anchored", matches(&format!("{template}/end"), &format!("{uri}/end ")), false, (&template, &uri));
 });

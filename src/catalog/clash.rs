@@ -1,18 +1,34 @@
 //! Names and URIs that more than one upstream could have.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Catalog, Cause, Found, Part, Source, Withheld};
+use bytestring::ByteString;
+use foldhash::{HashMap, HashSet};
+
+use super::{Catalog, Cause, Found, Item, Part, Source, Withheld};
 use crate::call::Origin;
 use crate::protocol::ListKind;
+
+/// What has been judged, so that after a change only the names that it touches are judged again.
+#[derive(Clone, Default)]
+pub struct Settled {
+    parts: HashMap<u64, Arc<Part>>,
+    clashing: HashSet<ByteString>,
+}
+
+pub struct Verdicts<'a> {
+    /// The names that were judged anew: those of parts that have come or gone, and those that clashed before.
+    pub judged: HashSet<ByteString>,
+    /// The items of those names that are offered. Other items are offered as before.
+    pub offered: Vec<Found<'a>>,
+    /// All of them.
+    pub clashes: Vec<(&'a Source, Withheld)>,
+}
 
 impl Catalog {
     /// If not, all of its names start with a prefix that no other item in the list has.
     pub fn may_clash(&self, kind: ListKind, source: &Source) -> bool {
-        !kind.is_named()
-            || source.prefix().is_empty()
-            || (source.is_discovered() && !self.unprefixed.sources.is_empty())
+        !kind.is_named() || source.prefix().is_empty() || (source.is_discovered() && !self.unprefixed.is_empty())
     }
 
     /// Everything that is withheld because of another upstream, going by the lists as last fetched.
@@ -20,21 +36,33 @@ impl Catalog {
         let of_kind = |kind: ListKind| {
             let sources = self.sources.iter().filter(|source| self.may_clash(kind, source));
             let parts: Vec<_> = sources.filter_map(|source| Some((source, source.part(kind, origin)?))).collect();
-            self.settle_clashes(kind, &parts).1.into_iter().map(move |(source, clash)| (kind, source, clash))
+            let verdicts = self.settle_clashes(kind, &parts, &mut self.settled.lock()[kind as usize]);
+            verdicts.clashes.into_iter().map(move |(source, clash)| (kind, source, clash))
         };
         ListKind::ALL.into_iter().flat_map(of_kind).collect()
     }
 
-    /// Splits the items of `parts` into those that are offered and those that clash.
+    /// Splits the items of `parts` into those that are offered and those that clash, and brings `settled` up to date.
     pub fn settle_clashes<'a>(
         &self,
         kind: ListKind,
         parts: &[(&'a Arc<Source>, Arc<Part>)],
-    ) -> (Vec<Found<'a>>, Vec<(&'a Source, Withheld)>) {
-        let may_clash = |source: &Source| self.may_clash(kind, source);
-        let mut offers = HashMap::<&str, Vec<&Source>>::new();
-        for (source, part) in parts.iter().filter(|(source, _)| may_clash(source)) {
-            part.items.keys().for_each(|name| offers.entry(name).or_default().push(source));
+        settled: &mut Settled,
+    ) -> Verdicts<'a> {
+        let (mut judged, may_clash) =
+            (std::mem::take(&mut settled.clashing), |source: &Source| self.may_clash(kind, source));
+        let now = parts.iter().map(|(_, part)| (part.serial, part.clone())).collect();
+        let before = std::mem::replace(&mut settled.parts, now);
+        for (one, other) in [(&before, &settled.parts), (&settled.parts, &before)] {
+            let changed = one.values().filter(|part| !other.contains_key(&part.serial));
+            judged.extend(changed.flat_map(|part| part.items.keys().cloned()));
+        }
+        let found =
+            parts.iter().flat_map(|(source, part)| named(part, &judged).into_iter().map(|item| (*source, item)));
+        let found: Vec<_> = found.collect();
+        let mut offers = HashMap::<&str, Vec<&Source>>::default();
+        for (source, item) in found.iter().filter(|(source, _)| may_clash(source)) {
+            offers.entry(&item.name).or_default().push(source);
         }
         let rival = |source: &Source, name: &str| {
             // What is discovered takes nothing from what is configured.
@@ -67,17 +95,24 @@ impl Catalog {
             }
         };
         let (mut offered, mut clashes) = (Vec::new(), Vec::new());
-        for (source, part) in parts {
-            for item in &part.sorted {
-                match may_clash(source).then(|| rival(source, &item.name)).flatten() {
-                    None => offered.push((*source, item.clone())),
-                    Some(detail) => {
-                        let (name, own_name) = (item.name.to_string(), item.own_name.to_string());
-                        clashes.push((&***source, Withheld { name, own_name, cause: Cause::Clash, detail }));
-                    }
-                }
-            }
+        for &(source, item) in &found {
+            let Some(detail) = may_clash(source).then(|| rival(source, &item.name)).flatten() else {
+                offered.push((source, item.clone()));
+                continue;
+            };
+            let (name, own_name) = (item.name.to_string(), item.own_name.to_string());
+            clashes.push((&**source, Withheld { name, own_name, cause: Cause::Clash, detail }));
+            settled.clashing.insert(item.name.clone());
         }
-        (offered, clashes)
+        Verdicts { judged, offered, clashes }
+    }
+}
+
+/// The part's items that have one of `names`, found from whichever side is smaller.
+fn named<'a>(part: &'a Part, names: &HashSet<ByteString>) -> Vec<&'a Arc<Item>> {
+    if names.len() < part.items.len() {
+        names.iter().filter_map(|name| part.items.get(name)).collect()
+    } else {
+        part.sorted.iter().filter(|item| names.contains(&item.name)).collect()
     }
 }

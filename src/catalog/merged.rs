@@ -3,14 +3,19 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use bytestring::ByteString;
+use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::Item;
 use super::search::Index;
+use super::{Item, Settled};
 use crate::protocol::{Json, ListKind};
 
-/// Items that follow each other in the list. One upstream's run is used again when another upstream changes.
+/// The items of unprefixed upstreams are mingled, so they are kept in short runs, of which a change touches few.
+const MINGLED_RUN: usize = 64;
+
+/// Items that follow each other in the list. A run is used again unless a change falls within it.
 pub struct Run {
     items: Vec<Arc<Item>>,
     bytes: usize,
@@ -24,6 +29,10 @@ impl Run {
         Arc::new(Self { bytes: items.iter().map(|item| item.definition.text().len()).sum(), items, serial })
     }
 
+    fn mingled(items: &[Arc<Item>]) -> impl Iterator<Item = Arc<Self>> {
+        items.chunks(MINGLED_RUN).map(|items| Self::new(None, items.into()))
+    }
+
     fn first(&self) -> Option<&str> {
         self.items.first().map(|item| &*item.name)
     }
@@ -35,6 +44,7 @@ pub struct Merged {
     runs: Vec<(usize, Arc<Run>)>,
     /// The serials of the parts that this was made from.
     pub serials: Vec<u64>,
+    pub settled: Settled,
     pages: Mutex<HashMap<(usize, bool), Json>>,
     index: OnceCell<Option<Index>>,
     /// What is listed in its place, where the gateway adds tools of its own.
@@ -50,19 +60,42 @@ impl Merged {
         for run in whole {
             let before;
             (before, loose) = loose.split_at(loose.partition_point(|item| Some(&*item.name) < run.first()));
-            runs.extend([Run::new(None, before.into()), run]);
+            runs.extend(Run::mingled(before).chain([run]));
         }
-        runs.push(Run::new(None, loose.into()));
+        runs.extend(Run::mingled(loose));
         // An empty run has no name to be found by.
         runs.retain(|run| !run.items.is_empty());
         let place = |next: &mut usize, run: Arc<Run>| Some((std::mem::replace(next, *next + run.items.len()), run));
         let runs = runs.into_iter().scan(0, place).collect();
-        Self { kind, runs, serials, pages: Mutex::default(), index: OnceCell::new(), listed: OnceLock::new() }
+        Self {
+            kind,
+            runs,
+            serials,
+            settled: Settled::default(),
+            pages: Mutex::default(),
+            index: OnceCell::new(),
+            listed: OnceLock::new(),
+        }
     }
 
-    /// The runs that can be used again, by the serials of their parts.
+    /// The runs that are all of one part, by its serial.
     pub fn whole_runs(&self) -> HashMap<u64, Arc<Run>> {
         self.runs.iter().filter_map(|(_, run)| Some((run.serial?, run.clone()))).collect()
+    }
+
+    /// Adds what stays of the mingled items: as runs where none of `judged` or `whole` falls within, and else as `loose`.
+    pub fn carry_over(&self, judged: &HashSet<ByteString>, whole: &mut Vec<Arc<Run>>, loose: &mut Vec<Arc<Item>>) {
+        let mut cuts: Vec<_> =
+            judged.iter().map(|name| &**name).chain(whole.iter().filter_map(|run| run.first())).collect();
+        cuts.sort_unstable();
+        let is_cut = |run: &&Arc<Run>| {
+            let next = cuts.get(cuts.partition_point(|cut| Some(*cut) < run.first()));
+            next.zip(run.items.last()).is_some_and(|(cut, last)| **cut <= *last.name)
+        };
+        let mingled = self.runs.iter().map(|(_, run)| run).filter(|run| run.serial.is_none());
+        let (cut, intact): (Vec<_>, Vec<_>) = mingled.partition(is_cut);
+        loose.extend(cut.iter().flat_map(|run| &run.items).filter(|item| !judged.contains(&item.name)).cloned());
+        whole.extend(intact.into_iter().cloned());
     }
 
     pub fn is_empty(&self) -> bool {

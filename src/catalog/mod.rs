@@ -5,6 +5,7 @@
 
 mod clash;
 mod cursor;
+mod directory;
 mod follow;
 mod item;
 mod list;
@@ -15,21 +16,22 @@ mod part;
 mod pins;
 mod search;
 mod source;
-mod unprefixed;
 mod walk;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use clash::{Settled, Verdicts};
 pub use cursor::Cursor;
+use directory::Directory;
 pub use item::{Item, MAX_URI};
 use list::{FIRST_PATIENCE, Flight};
 pub use merged::{Merged, Run};
+use parking_lot::Mutex;
 pub use part::{Cause, Part, Withheld};
 pub use pins::{Pinned, Pins, diff};
 pub use source::{Change, Changes, Source};
 use tokio_util::task::AbortOnDropHandle;
-use unprefixed::Unprefixed;
 
 use crate::call::Origin;
 use crate::config::Config;
@@ -41,7 +43,13 @@ pub struct Catalog {
     pub sources: Vec<Arc<Source>>,
     /// Sorted by prefix.
     prefixed: Vec<Arc<Source>>,
-    unprefixed: Unprefixed,
+    unprefixed: Vec<Arc<Source>>,
+    /// The names of their tools.
+    unprefixed_tools: Directory,
+    /// How the URIs start that each kind of list leads to.
+    stems: [Directory; 3],
+    /// For each kind, as of the last look at all clashes.
+    settled: Mutex<[Settled; 4]>,
     /// Those with a `resources` setting.
     claimants: Vec<Arc<Source>>,
     /// In the order of `sources`. A later catalog shares those that it keeps.
@@ -109,7 +117,19 @@ impl Catalog {
             sources.iter().cloned().partition(|source| source.prefix().is_empty());
         prefixed.sort_by(|one, other| one.prefix().cmp(other.prefix()));
         let claimants = sources.iter().filter(|source| !source.claims.is_empty()).cloned().collect();
-        Ok(Self { sources, prefixed, unprefixed: Unprefixed::new(unprefixed), claimants, upkeep })
+        let unprefixed_tools = Directory::new(&unprefixed, ListKind::Tools, |part| part.items.keys().collect());
+        let stems = [ListKind::Tools, ListKind::Resources, ListKind::Templates]
+            .map(|kind| Directory::new(&sources, kind, |part| part.stems.iter().collect()));
+        Ok(Self {
+            sources,
+            prefixed,
+            unprefixed,
+            unprefixed_tools,
+            stems,
+            settled: Mutex::default(),
+            claimants,
+            upkeep,
+        })
     }
 
     fn position(&self, name: &str) -> Option<usize> {
@@ -140,14 +160,21 @@ impl Catalog {
         self.prefixed.get(after.checked_sub(1)?).filter(|source| name.starts_with(source.prefix()))
     }
 
+    /// The one unprefixed upstream that is known to be alone in offering a name, or else all of them.
+    fn unprefixed_offering(&self, kind: ListKind, name: &str) -> &[Arc<Source>] {
+        let is_worth_asking = kind == ListKind::Tools && self.unprefixed.len() > 1;
+        let only = is_worth_asking.then(|| self.unprefixed_tools.only_holder(name)).flatten();
+        only.map_or(&self.unprefixed, std::slice::from_ref)
+    }
+
     /// The upstreams that a tool or prompt of this name could belong to.
     pub fn candidates(&self, kind: ListKind, name: &str, origin: &Origin) -> &[Arc<Source>] {
         let offers = |source: &Arc<Source>| source.part(kind, origin).is_some_and(|part| part.items.contains_key(name));
         let yields =
-            |source: &&Arc<Source>| source.is_discovered() && self.unprefixed.offering(kind, name).iter().any(offers);
+            |source: &&Arc<Source>| source.is_discovered() && self.unprefixed_offering(kind, name).iter().any(offers);
         self.by_prefix(name)
             .filter(|source| !yields(source))
-            .map_or_else(|| self.unprefixed.offering(kind, name), std::slice::from_ref)
+            .map_or_else(|| self.unprefixed_offering(kind, name), std::slice::from_ref)
     }
 
     /// Finds a tool or prompt without waiting. A name that two upstreams offer is nobody's.

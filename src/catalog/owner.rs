@@ -17,7 +17,6 @@ impl Catalog {
         let in_either = |source: &Source, test: &dyn Fn(&super::Part) -> bool| {
             lists(source, ListKind::Resources, test) || lists(source, ListKind::Templates, test)
         };
-        let (scheme, is_claimed) = (template::scheme(uri), self.is_claimed(uri));
         let all_heard = || self.sources.iter().all(|source| in_either(source, &|_| true) || !is_visible(source));
         let by_claim = |source: &Source| source.claims.is_match(uri);
         let by_listing = |source: &Source| {
@@ -27,33 +26,41 @@ impl Catalog {
         let by_template = |source: &Source| {
             lists(source, ListKind::Templates, &|part| part.items.keys().any(|pattern| template::matches(pattern, uri)))
         };
+        if self.is_claimed(uri) {
+            return choose(uri, self.claimants.iter().filter(|source| by_claim(source) && is_visible(source)));
+        }
+        let mut likely: Vec<_> = self.stems.iter().flat_map(|stems| stems.holders(template::stems(uri))).collect();
+        likely.sort_by_key(|source| &source.name);
+        likely.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        for test in [&by_listing as Test, &by_template] {
+            let owner = choose(uri, likely.iter().copied().filter(|source| test(source) && is_visible(source)))?;
+            if owner.is_some() {
+                return Ok(owner);
+            }
+        }
+        let scheme = template::scheme(uri);
         let by_scheme = |source: &Source| {
             self.sources.len() == 1
                 || in_either(source, &|part| scheme.as_ref().is_some_and(|scheme| part.schemes.contains(scheme)))
         };
-        let tests: &[Test] = match () {
-            () if is_claimed => &[&by_claim],
-            () if all_heard() => &[&by_listing, &by_template, &by_scheme],
-            () => &[&by_listing, &by_template],
-        };
-        for test in tests {
-            let mut claimants: Vec<_> =
-                self.sources.iter().filter(|source| test(source) && is_visible(source)).collect();
-            if claimants.iter().any(|source| !source.is_discovered()) {
-                claimants.retain(|source| !source.is_discovered());
-            }
-            match claimants[..] {
-                [] => {}
-                [only] => return Ok(Some(only)),
-                _ => return Err(contested(uri, &claimants)),
-            }
+        if !all_heard() {
+            return Ok(None);
         }
-        Ok(None)
+        choose(uri, self.sources.iter().filter(|source| by_scheme(source) && is_visible(source)))
     }
 
     pub fn is_claimed(&self, uri: &str) -> bool {
         self.claimants.iter().any(|source| source.claims.is_match(uri))
     }
+}
+
+/// What is discovered yields to what is configured.
+fn choose<'a>(uri: &str, claimants: impl Iterator<Item = &'a Arc<Source>>) -> Result<Option<&'a Arc<Source>>, Failure> {
+    let mut claimants: Vec<_> = claimants.collect();
+    if claimants.iter().any(|source| !source.is_discovered()) {
+        claimants.retain(|source| !source.is_discovered());
+    }
+    if claimants.len() > 1 { Err(contested(uri, &claimants)) } else { Ok(claimants.pop()) }
 }
 
 fn contested(uri: &str, claimants: &[&Arc<Source>]) -> Failure {

@@ -26,6 +26,8 @@ pub struct Part {
     /// The resources that its tools name as their user interface.
     pub app_uris: HashSet<ByteString>,
     pub schemes: HashSet<String>,
+    /// The [`template::stem`] of each URI and template that it leads to.
+    pub stems: HashSet<ByteString>,
 }
 
 #[derive(Clone, Serialize)]
@@ -92,7 +94,9 @@ impl Part {
         }
         let mut sorted: Vec<_> = part.items.values().cloned().collect();
         sorted.sort_unstable_by(|one, other| one.name.cmp(&other.name));
-        Self { raw, sorted, ..part }
+        let uris = part.items.keys().filter(|_| !kind.is_named()).chain(&part.app_uris);
+        let stems = uris.map(|uri| template::stem(uri).into()).collect();
+        Self { raw, sorted, stems, ..part }
     }
 
     fn add(

@@ -7,12 +7,12 @@ use globset::GlobSet;
 use moka::sync::Cache;
 use tokio::sync::broadcast;
 
+use super::directory;
 use super::item::{self, Item};
 use super::list::{Fetched, Flight, List};
 use super::naming::Naming;
 use super::part::{Part, Rules};
 use super::pins::Pinned;
-use super::unprefixed;
 use super::walk::{Walk, walk};
 use crate::call::{Failure, Origin};
 use crate::config::{self, Case, Glob, Unlisted};
@@ -246,8 +246,8 @@ impl Source {
         if before.serial == part.serial {
             return;
         }
-        if kind == ListKind::Tools && self.prefix().is_empty() {
-            unprefixed::note_new_list();
+        if !self.is_per_caller() {
+            directory::note_new_list();
         }
         let known: std::collections::HashSet<_> =
             before.faults().map(|fault| (&fault.own_name, &fault.detail)).collect();

@@ -45,6 +45,18 @@ fn expand(expression: &str, uri: &[u8], reached: &mut [bool]) {
     }
 }
 
+/// The starts of a URI that a template or a listed URI could be filed under.
+pub fn stems(uri: &str) -> impl Iterator<Item = &str> {
+    // Four reach to the end of `https://host/`.
+    std::iter::once("").chain(uri.match_indices([':', '/']).take(4).map(|(at, _)| &uri[..=at]))
+}
+
+/// A start that is among the [`stems`] of every URI that [`matches`] the template.
+pub fn stem(template: &str) -> &str {
+    let fixed = template.split(|letter: char| letter == '{' || !letter.is_ascii()).next();
+    stems(fixed.unwrap_or_default()).last().unwrap_or_default()
+}
+
 /// The scheme of a URI or template, in lower case.
 pub fn scheme(uri: &str) -> Option<String> {
     uri.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase()).filter(|scheme| !scheme.contains('{'))
@@ -52,7 +64,7 @@ pub fn scheme(uri: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::matches;
+    use super::*;
 
     #[test]
     fn expressions_match_what_they_can_expand_to() {
@@ -70,6 +82,7 @@ mod tests {
             ("q://{unclosed", "q://x", false),
         ] {
             assert_eq!(matches(template, uri), expected, "{template} against {uri}");
+            assert!(!expected || stems(uri).any(|start| start == stem(template)), "{template} is not found by {uri}");
         }
     }
 }

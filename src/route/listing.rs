@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Scope;
 use crate::call::{Call, Failure, Origin, Reply};
-use crate::catalog::{Cursor, Gathered, Merged, Part, Run, Source};
+use crate::catalog::{Cursor, Gathered, Merged, Part, Run, Source, Verdicts};
 use crate::observe::{Era, Record};
 use crate::protocol::{Json, ListKind, Object, meta};
 
@@ -60,18 +60,25 @@ impl Scope {
         let (catalog, keeps_names) = (&self.router.catalog, kind.is_named() && self.view.unrenamed().is_some());
         let (mixed, apart): (Vec<_>, Vec<_>) =
             parts.into_iter().partition(|(source, _)| keeps_names || catalog.may_clash(kind, source));
-        let mut known = before.map(|before| before.whole_runs()).unwrap_or_default();
+        // Under their own names, items are not where their verdicts would look for them.
+        let before = before.filter(|_| !keeps_names);
+        let (mut known, mut settled) =
+            before.as_ref().map(|old| (old.whole_runs(), old.settled.clone())).unwrap_or_default();
         let run = |(source, part): (&Arc<Source>, Arc<Part>)| {
             let shown = part.sorted.iter().filter(|item| self.shows(kind, source, item));
             known.remove(&part.serial).unwrap_or_else(|| Run::new(Some(part.serial), shown.cloned().collect()))
         };
-        let (offered, clashes) = catalog.settle_clashes(kind, &mixed);
+        let Verdicts { judged, offered, clashes } = catalog.settle_clashes(kind, &mixed, &mut settled);
         for (source, clash) in clashes.iter().take(20) {
             clash.log(&source.name, kind);
         }
         let shown = offered.into_iter().filter(|(source, item)| self.shows(kind, source, item));
         let loose = shown.map(|(source, item)| if keeps_names { Arc::new(item.unrenamed(&source.name)) } else { item });
-        Merged::new(kind, serials, apart.into_iter().map(run).collect(), loose.collect())
+        let (mut whole, mut loose) = (apart.into_iter().map(run).collect(), loose.collect());
+        before.inspect(|before| before.carry_over(&judged, &mut whole, &mut loose));
+        let mut merged = Merged::new(kind, serials, whole, loose);
+        merged.settled = settled;
+        merged
     }
 
     /// Which upstreams a restricted caller reaches depends on their tools and prompts.

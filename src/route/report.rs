@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Router;
 use crate::call::Origin;
-use crate::catalog::{Cause, Source, Withheld};
+use crate::catalog::{Cause, Source, Verdicts, Withheld};
 use crate::observe::{Era, Lane};
 use crate::protocol::{Json, ListKind};
 
@@ -127,7 +127,7 @@ impl Router {
     pub fn entries(&self, kind: ListKind, origin: &Origin) -> Vec<Entry> {
         let parts: Vec<_> =
             self.catalog.sources.iter().filter_map(|source| Some((source, source.part(kind, origin)?))).collect();
-        let (offered, clashes) = self.catalog.settle_clashes(kind, &parts);
+        let Verdicts { offered, clashes, .. } = self.catalog.settle_clashes(kind, &parts, &mut Default::default());
         let offered = offered.into_iter().map(|(source, item)| Entry {
             name: item.name.to_string(),
             own_name: item.own_name.to_string(),

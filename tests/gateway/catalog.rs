@@ -241,3 +241,68 @@ async fn prefixed_and_unprefixed_names_stay_in_one_order_across_pages_and_change
     second.add_tool("w");
     eventually("the change", async || read_all().await == "a b_x b_y c d_w d_x z").await;
 }
+
+#[tokio::test]
+async fn mingled_lists_stay_right_as_names_come_clash_and_go() {
+    const LIST_CHANGED: &str = "notifications/tools/list_changed";
+    let (inner, mocks) =
+        (Mock::start(Era::Strict, &[]).await, join_all([(); 3].map(|()| Mock::start(Era::Strict, &[]))).await);
+    let unprefixed = mocks.iter().enumerate().map(|(at, mock)| mock.table(&format!("u{at}")) + "prefix = ''\n");
+    let tables = unprefixed.collect::<String>() + &inner.table("n500") + "[views.some]\nexclude = ['*7']";
+    let gateway = Gateway::start(&tables).await;
+    let (all, some) =
+        (gateway.stateless(), Client::new(gateway.http().build().unwrap(), &format!("{}/some", gateway.url)));
+    let mut lists: [Vec<String>; 3] = Default::default();
+    // Each is an upstream and the numbers that it then offers. Small changes leave most of the merged list as it was.
+    let steps = [
+        (0, 100..900, 2),
+        (1, 101..900, 4),
+        (2, 300..303, 1),
+        (2, 703..704, 1),
+        (1, 101..800, 4),
+        (0, 0..0, 1),
+        (2, 101..106, 1),
+    ];
+    for (step, (changed, numbers, stride)) in steps.into_iter().enumerate() {
+        lists[changed] = numbers.step_by(stride).map(|number| format!("n{number}")).collect();
+        mocks[changed].state().tools = lists[changed].iter().map(|name| tool(name)).collect();
+        mocks[changed].announce(LIST_CHANGED, json!({}));
+        if step == 3 {
+            inner.add_tool("within");
+        }
+        let offered = lists.concat();
+        let (mut expected, clashing): (Vec<_>, Vec<_>) =
+            offered.iter().cloned().partition(|name| offered.iter().filter(|other| *other == name).count() == 1);
+        expected.extend((step >= 3).then(|| "n500_within".into()));
+        expected.sort();
+        eventually(&format!("the list of step {step}"), async || all.tools().await == expected).await;
+        assert_eq!(gateway.metric("portico_catalog_withheld", &[]).await, clashing.len() as f64);
+        assert!(all.call(&expected[0], json!({})).await.result().is_object());
+        for name in clashing.iter().take(1) {
+            assert_has(all.call(name, json!({})).await.message(), "Unknown tool");
+        }
+        expected.retain(|name| !name.ends_with('7'));
+        assert_eq!(some.tools().await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_template_that_moves_takes_its_resources_along() {
+    let mocks = join_all([(); 2].map(|()| Mock::start(Era::Strict, &[]))).await;
+    let offer = |mock: &Mock, template: &str| {
+        mock.state().templates = vec![json!({"name": "t", "uriTemplate": template})];
+        mock.announce("notifications/resources/list_changed", json!({}));
+    };
+    let gateway = Gateway::start(&(mocks[0].table("one") + &mocks[1].table("two"))).await;
+    let templates = ["https://host.example/rows/{id}", "https://{host}/rows/7", "{+anything}"];
+    for (owner, template) in [0, 1, 0].into_iter().zip(templates) {
+        offer(&mocks[owner], template);
+        offer(&mocks[1 - owner], "https://host.example/other/{id}");
+        let before = mocks[owner].seen("resources/read").len();
+        eventually(&format!("{template} to be found"), async || {
+            gateway.stateless().request("resources/read", json!({"uri": "https://host.example/rows/7"})).await;
+            mocks[owner].seen("resources/read").len() > before
+        })
+        .await;
+    }
+}
