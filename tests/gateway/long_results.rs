@@ -117,22 +117,50 @@ async fn a_long_result_is_held_whole_where_it_may_need_rewriting() {
     assert!(bare.text() == format!(r#"["{long}"]"#));
 }
 
-#[tokio::test]
-async fn a_long_result_on_a_stream_that_can_be_resumed_survives_a_break() {
-    let upstream = Mock::start(Era::Session, &["long"]).await;
-    upstream.intercept(|seen| {
+/// Calls through a stream that breaks in mid-result. Each resumption sends the next of `replays` as the result's text.
+async fn resumed(replays: Vec<(Bytes, &'static str)>) -> String {
+    let (upstream, replays) =
+        (Mock::start(Era::Session, &["long"]).await, parking_lot::Mutex::new(replays.into_iter()));
+    upstream.intercept(move |seen| {
         let (tap, response) = events();
-        match seen.header("last-event-id") {
-            "" if seen.is_call() => tap.raw(format!("id: {}\nretry: 20\ndata:\n\ndata: {START}", seen.json["id"])),
+        let (text, ending) = match seen.header("last-event-id") {
+            "" if seen.is_call() => {
+                tap.raw(format!("id: {}\nretry: 20\ndata:\n\ndata: {START}", seen.json["id"]));
+                (filler(), "")
+            }
             "" => return None,
-            id => tap.raw(format!("data: {}", START.replace("{\"jsonrpc", &format!("{{\"id\":{id},\"jsonrpc")))),
-        }
-        tap.raw(filler());
-        tap.raw(if seen.is_call() { "" } else { "\"}]}}\n\n" });
+            id => {
+                tap.raw(format!("data: {}", START.replace("{\"jsonrpc", &format!("{{\"id\":{id},\"jsonrpc"))));
+                replays.lock().next()?
+            }
+        };
+        tap.raw(text);
+        tap.raw(ending);
         Some(response)
     });
-    let gateway = Gateway::start(&upstream.table("up")).await;
-    assert_eq!(gateway.session().await.call("up_long", json!({})).await.text().len(), 1_900_000);
+    let gateway = Gateway::start(&(upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'")).await;
+    let stream = gateway.session().await.begin("tools/call", json!({"name": "up_long"})).await;
+    let body = stream.response.text().await.unwrap();
+    assert_eq!(upstream.calls().len(), 1);
+    body
+}
+
+const END: &str = "\"}]}}\n\n";
+
+#[tokio::test]
+async fn a_long_result_goes_on_where_its_stream_broke() {
+    let whole = Bytes::from(filler().repeat(3));
+    let breaks = [(whole.slice(..500_000), ""), (whole.slice(..3_000_000), ""), (whole, END)];
+    let response: Value = serde_json::from_str(&resumed(breaks.into()).await).unwrap();
+    assert!(response["result"]["content"][0]["text"] == r#"a "quoted" ]} word "#.repeat(300_000));
+}
+
+#[tokio::test]
+async fn a_replay_that_differs_from_what_has_gone_on_is_never_joined_to_it() {
+    for other in ["x".repeat(3_000_000).into(), filler().slice(..420_000), Bytes::from("short")] {
+        let body = resumed(vec![(other, END)]).await;
+        assert!(serde_json::from_str::<Value>(&body).is_err() && !body.contains("xxx") && !body.contains("jsonrpc"));
+    }
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod connection;
 mod download;
+mod passed;
 mod pool;
 pub mod provider;
 mod reader;

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::Download;
+use super::passed::Passed;
 use crate::call::{Outgoing, Sink};
 use crate::protocol::bulk::{Bulk, LONG};
 use crate::protocol::envelope::{Malformed, Payload};
@@ -28,6 +29,7 @@ pub struct Reader {
     /// The members of a batch that have yet to be returned.
     batch: std::vec::IntoIter<Result<Message, Malformed>>,
     bulk: Option<Box<Bulk>>,
+    passed: Option<Box<Passed>>,
     pub last_event_id: Option<Bytes>,
     pub retry_ms: Option<u64>,
     /// False after a message that could not be read: resuming would skip it, or meet it again.
@@ -51,10 +53,17 @@ impl Reader {
             message: Pieces::default(),
             batch: Default::default(),
             bulk: None,
+            passed: None,
             last_event_id: None,
             retry_ms: None,
             is_resumable: true,
         }
+    }
+
+    /// Goes on where `ended` broke off, on a stream that replays from its last whole event.
+    pub fn resuming(self, ended: &Self) -> Self {
+        let passed = ended.passed.as_ref().map(|passed| passed.before_replay().into());
+        Self { passed, retry_ms: ended.retry_ms, ..self }
     }
 
     pub fn is_stream(&self) -> bool {
@@ -68,6 +77,23 @@ impl Reader {
 
     /// The same, but the long members of a result go to `sink` as they come, if it takes them.
     pub async fn next_for(&mut self, sink: &Sink) -> Result<Option<Item>, String> {
+        let item = self.read(sink).await?;
+        match item {
+            Some(Item::Message(Message::Response(_))) if self.is_catching_up() => Err(self.replayed_otherwise()),
+            item => Ok(item),
+        }
+    }
+
+    fn is_catching_up(&self) -> bool {
+        self.passed.as_ref().is_some_and(|passed| passed.is_catching_up())
+    }
+
+    fn replayed_otherwise(&mut self) -> String {
+        self.is_resumable = false;
+        "broke off in a long result, and then sent another".into()
+    }
+
+    async fn read(&mut self, sink: &Sink) -> Result<Option<Item>, String> {
         loop {
             if let Some(member) = self.batch.next() {
                 return member
@@ -126,7 +152,7 @@ impl Reader {
             }
             self.message.push(piece);
             if length > LONG || self.bulk.is_some() {
-                Box::pin(self.pass_bulk(sink)).await;
+                Box::pin(self.pass_bulk(sink)).await?;
             }
             // An event that the stream ends in the middle of does not count.
             let is_over = self.unread.is_empty() && self.body.is_finished();
@@ -139,15 +165,22 @@ impl Reader {
         }
     }
 
-    async fn pass_bulk(&mut self, sink: &Sink) {
-        // What has gone on could not be replaced by the replay of a stream that broke.
-        let may_begin = sink.takes_bulk() && !(self.is_resumable && self.last_event_id.is_some());
-        if !may_begin && !self.bulk.as_ref().is_some_and(|bulk| bulk.has_begun()) {
-            return self.bulk = None;
+    async fn pass_bulk(&mut self, sink: &Sink) -> Result<(), String> {
+        let has_begun = self.is_catching_up() || self.bulk.as_ref().is_some_and(|bulk| bulk.has_begun());
+        if !has_begun && !sink.takes_bulk() {
+            self.bulk = None;
+            return Ok(());
         }
-        for bytes in self.bulk.get_or_insert_with(|| Box::new(Bulk::new(LONG))).extract(self.message.joined()) {
-            sink.pass(Outgoing::Bulk(bytes)).await;
+        for mut bytes in self.bulk.get_or_insert_with(|| Box::new(Bulk::new(LONG))).extract(self.message.joined()) {
+            // Without an event's id, nothing can be replayed.
+            if self.last_event_id.is_some() {
+                bytes = self.passed.get_or_insert_default().fresh(bytes).ok_or_else(|| self.replayed_otherwise())?;
+            }
+            if !bytes.is_empty() {
+                sink.pass(Outgoing::Bulk(bytes)).await;
+            }
         }
+        Ok(())
     }
 
     pub fn finish(self) {

@@ -136,10 +136,7 @@ async fn resume(peer: &Peer, wire: &Streamable, ended: Reader) -> Option<Reader>
     for _ in 0..RESUME_ATTEMPTS {
         tokio::time::sleep(delay(&ended).unwrap_or_else(|| backoff.step())).await;
         match wire.get(peer, Some(after)).await {
-            Ok(mut reader) => {
-                reader.retry_ms = ended.retry_ms;
-                return Some(reader);
-            }
+            Ok(reader) => return Some(reader.resuming(&ended)),
             Err(failure) if matches!(failure.kind, Kind::Unreachable | Kind::Broken | Kind::Refused(409)) => {}
             Err(_) => break,
         }
