@@ -1,4 +1,4 @@
-//! Gauges that are read off the upstreams at each scrape, and so cost nothing between scrapes.
+//! Gauges that are read off the runtime and the upstreams at each scrape, and so cost nothing between scrapes.
 
 use parking_lot::Mutex;
 
@@ -11,6 +11,7 @@ pub fn scrape(router: &Router) -> String {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let (metrics, origin) = (&*METRICS, Origin::gateway());
+    metrics.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
     metrics.clear_upstreams();
     for source in &router.catalog.sources {
         let (name, upstream, endpoints) = (&*source.name, &source.upstream, source.upstream.endpoints());

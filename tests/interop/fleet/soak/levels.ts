@@ -3,6 +3,7 @@ import { anonymousMemory, countChildren, countDescriptors } from "../rig/proc.ts
 import type { Replica } from "../rig/replica.ts";
 
 const GAUGES = [
+  "async_tasks",
   "connections",
   "requests_in_flight",
   "streams",
