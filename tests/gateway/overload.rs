@@ -1,18 +1,14 @@
-//! Floods and stalls, under a hard cap on memory.
+//! Floods and stalls, each under a cap on memory that fits it.
 
 use std::io::Write;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rustix::process::{Resource, Rlimit, prlimit};
+use rustix::process::Resource;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::support::*;
-
-fn limit(gateway: &Gateway, resource: Resource, most: u64) {
-    prlimit(Some(gateway.pid()), resource, Rlimit { current: Some(most), maximum: Some(most) }).unwrap();
-}
 
 /// A gateway that is refused any memory beyond `megabytes` more than it has once it is ready.
 async fn capped(megabytes: u64, tables: &str) -> Gateway {
@@ -20,14 +16,8 @@ async fn capped(megabytes: u64, tables: &str) -> Gateway {
 }
 
 async fn capped_with(megabytes: u64, listen: &str, tables: &str) -> Gateway {
-    // The allocator would otherwise take a gigabyte of address space at the start, which the cap could not touch.
-    let on_demand = [("MIMALLOC_ARENA_EAGER_COMMIT", "0"), ("TOKIO_WORKER_THREADS", "2")];
-    let gateway = Gateway::start_in(&on_demand, listen, tables, &[]).await;
-    let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.pid().as_raw_nonzero())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmData")).unwrap();
-    let kilobytes: u64 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
-    limit(&gateway, Resource::Core, 0);
-    limit(&gateway, Resource::Data, (kilobytes << 10) + (megabytes << 20));
+    let gateway = Gateway::start_with(listen, tables, &[]).await;
+    memory::leave(gateway.pid(), megabytes);
     gateway
 }
 
@@ -88,7 +78,7 @@ fn http2_cancelled_call(stream: u32) -> Vec<u8> {
 async fn running_out_of_descriptors_does_not_end_the_process() {
     let upstream = Mock::start(Era::Strict, &["echo"]).await;
     let gateway = Gateway::start(&upstream.table("up")).await;
-    limit(&gateway, Resource::Nofile, 64);
+    memory::limit(gateway.pid(), Resource::Nofile, 64);
     let crowd = join_all((0..200).map(|_| TcpStream::connect(gateway.address()))).await;
     eventually("accepting to fail", async || gateway.log().contains("cannot accept connections")).await;
     drop(crowd);

@@ -14,8 +14,9 @@ exec "$0" stdio --config inner.toml"#;
 
 async fn start(upstream: &Mock, settings: &str) -> Gateway {
     let child = format!(
-        "[upstreams.io]\ncommand = ['sh', '-c', '''{SERVER}''', '{}']\nenv = {{ TOKEN = 'childs-own-secret' }}\n{settings}",
-        env!("CARGO_BIN_EXE_portico")
+        "[upstreams.io]\ncommand = ['sh', '-c', '''{SERVER}''', '{}']\nenv = {{ TOKEN = 'childs-own-secret', {} }}\n{settings}",
+        env!("CARGO_BIN_EXE_portico"),
+        memory::ON_DEMAND.map(|(name, value)| format!("{name} = '{value}'")).join(", ")
     );
     Gateway::start_with("tls = false", &child, &[("inner.toml", &(upstream.table("inner") + "prefix = ''"))]).await
 }
@@ -162,6 +163,7 @@ async fn a_client_on_stdio_is_told_when_its_subscription_is_dropped() {
     let mut command = tokio::process::Command::from(command(folder.path()));
     command.args(["stdio", "--view", "mine"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.kill_on_drop(true).spawn().unwrap();
+    memory::cap(Pid::from_raw(child.id().unwrap() as i32).unwrap());
     let listen =
         stateless_body("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}), &json!({}));
     child.stdin.as_mut().unwrap().write_all(format!("{listen}\n").as_bytes()).await.unwrap();

@@ -1,4 +1,4 @@
-//! Runs the binary.
+//! Runs the binary, under a hard cap on memory.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Client, Value, eventually};
+use super::{Client, Value, eventually, memory};
 
 pub struct Gateway {
     pub folder: Arc<TempDir>,
@@ -35,6 +35,7 @@ pub fn command(folder: &Path) -> Command {
         .current_dir(folder)
         .env("XDG_STATE_HOME", folder)
         .env("HOME", folder)
+        .envs(memory::ON_DEMAND)
         .env("GATEWAY_SECRET", "gateway-only-secret");
     command
 }
@@ -45,6 +46,7 @@ pub async fn portico(folder: &Path, arguments: &[&str], input: &str) -> Output {
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let run = move || {
         let mut child = command.spawn().unwrap();
+        memory::cap(Pid::from_child(&child));
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         child.wait_with_output().unwrap()
     };
@@ -79,6 +81,7 @@ impl Gateway {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
+        memory::cap(Pid::from_child(&child));
         let (stderr, log) = (child.stderr.take().unwrap(), Arc::<Mutex<String>>::default());
         let lines = log.clone();
         std::thread::spawn(move || {

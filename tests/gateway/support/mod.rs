@@ -4,6 +4,7 @@ mod behaviour;
 mod client;
 mod gateway;
 mod issuer;
+pub mod memory;
 mod mock;
 pub mod pki;
 pub mod sdk;
