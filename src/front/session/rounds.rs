@@ -43,7 +43,8 @@ async fn more_rounds(
     record: &mut Record,
 ) -> Reply {
     let scope = &client.visit.scope;
-    for _ in 0..MAX_ROUNDS {
+    // One turn more than there are rounds, to look at the reply to the last.
+    for round in 0..=MAX_ROUNDS {
         let declared = call.request.capabilities();
         match reply {
             Err(failure) if needs_tasks(&failure) && !capabilities::has_extension(&declared, capabilities::TASKS) => {
@@ -52,6 +53,9 @@ async fn more_rounds(
             Ok(result) if ResultType::of(&result) == ResultType::InputRequired => {
                 call.request.params.put("requestState", result.get("requestState").cloned());
                 let abandonment = Abandonment(Some((scope.clone(), call.clone())));
+                if round == MAX_ROUNDS {
+                    break;
+                }
                 let questions = result.object("inputRequests").unwrap_or_default();
                 if questions.is_empty() {
                     tokio::time::sleep(EMPTY_ROUND_PAUSE).await;
