@@ -10,6 +10,8 @@ use crate::fleet::state;
 use crate::protocol::{Json, Object};
 
 const FORMAT: u32 = 1;
+/// The file adds three levels to a definition, and serde_json reads 127.
+const MAX_DEPTH: usize = 124;
 /// How much of one difference, and how many, a report shows. The lock file's own diff has them whole.
 const SHOWN: (usize, usize) = (400, 20);
 
@@ -54,20 +56,28 @@ impl Pins {
 impl Pinned {
     /// The form in which a definition is pinned: sorted keys, no null members.
     pub fn canonical(definition: &Json) -> Option<Value> {
-        let mut value: Value = definition.decode()?;
+        let mut value: Value = definition.decode().filter(|value| depth(value) <= MAX_DEPTH)?;
         value.as_object_mut()?.retain(|_, member| !member.is_null());
         value.sort_all_objects();
         Some(value)
     }
 
     pub fn check(&self, name: &str, definition: &Object) -> Result<(), String> {
-        let pinned = self.0.get(name).ok_or("it is new: review it and run `portico pin`")?;
         let current = Self::canonical(&definition.clone().into()).ok_or("it is nested too deeply to be pinned")?;
+        let pinned = self.0.get(name).ok_or("it is new: review it and run `portico pin`")?;
         if current == *pinned {
             Ok(())
         } else {
             Err(format!("it has changed since it was pinned:\n{}", diff(pinned, &current)))
         }
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

@@ -78,6 +78,9 @@ fn current(source: &Source) -> Result<Pinned, String> {
             pinned.0.entry(name.into()).or_insert_with(|| definition.clone());
         }
     }
+    for tool in part.sorted.iter().filter(|tool| !pinned.0.contains_key(&*tool.own_name)) {
+        say!("skipped  {}: {} is nested too deeply to be pinned", source.name, tool.own_name.escape_debug());
+    }
     Ok(pinned)
 }
 
