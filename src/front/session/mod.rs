@@ -198,7 +198,7 @@ impl Client {
                 .params
                 .decode::<String>("uri")
                 .filter(|uri| uri.len() <= MAX_URI)
-                .ok_or_else(|| Failure::invalid("`uri` is missing, too long or not a string"))
+                .ok_or_else(|| Failure::invalid(format!("`uri` must be a string of at most {MAX_URI} bytes")))
         };
         let event = match request.method {
             Method::SetLevel => SessionEvent::Level(
