@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::item::{self, Item};
 use super::naming::Naming;
 use super::pins::Pinned;
+use crate::protocol::json::MAX_MEMBERS;
 use crate::protocol::{Json, ListKind, Object, template};
 
 #[derive(Default)]
@@ -106,6 +107,9 @@ impl Part {
         definition: Object,
         rules: &Rules,
     ) -> Result<(), (Cause, String)> {
+        if definition.is_empty() {
+            return Err((Cause::Invalid, format!("it is empty, or not an object with at most {MAX_MEMBERS} members")));
+        }
         if !item::is_valid_name(kind, own) {
             return Err((
                 Cause::Invalid,

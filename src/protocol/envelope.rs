@@ -4,6 +4,7 @@ use bytes::Bytes;
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
 
+use super::json::MAX_MEMBERS;
 use super::{Json, Level, Method, Object, Rope, meta};
 
 pub mod code {
@@ -93,16 +94,16 @@ impl Payload {
             return Message::from_text(&text).map(Self::One);
         }
         let invalid = |cause: &str| Malformed { id: None, error: RpcError::new(code::INVALID_REQUEST, cause) };
-        let not_an_object = || invalid("A JSON-RPC message must be an object");
+        let not_an_object = |value: &Json| invalid(&no_object("A JSON-RPC message", value));
         let json = Json::parse(&text).map_err(Malformed::syntax)?;
-        match json.count().ok_or_else(not_an_object)? {
+        match json.count().ok_or_else(|| not_an_object(&json))? {
             0 => return Err(invalid("The batch is empty")),
             1..=MAX_BATCH => {}
             _ => return Err(invalid(&format!("A batch may hold at most {MAX_BATCH} messages"))),
         }
         let items = json.array().into_iter().flatten();
         Ok(Self::Batch(
-            items.map(|item| Message::from_object(item.object().ok_or_else(not_an_object)?, None)).collect(),
+            items.map(|item| Message::from_object(item.object().ok_or_else(|| not_an_object(&item))?, None)).collect(),
         ))
     }
 }
@@ -133,7 +134,7 @@ impl Message {
                     .filter(|_| error.is_object())
                     .ok_or_else(|| invalid("`error` needs a code and a message"))?),
                 (None, Some(result)) => {
-                    Ok(payload.or_else(|| result.object()).ok_or_else(|| invalid("`result` must be an object"))?)
+                    Ok(payload.or_else(|| result.object()).ok_or_else(|| invalid(&no_object("`result`", result)))?)
                 }
                 (None, None) => return Err(invalid("The message has no `method`, `result` or `error`")),
             };
@@ -143,7 +144,7 @@ impl Message {
         refuse_ambiguous(&envelope, &["id", "method", "params"]).map_err(|cause| invalid(&cause))?;
         let take_object = |from: &mut Object, key: &str| match from.remove(key) {
             Some(value) => {
-                value.object().ok_or_else(|| fail(code::INVALID_PARAMS, &format!("`{key}` must be an object")))
+                value.object().ok_or_else(|| fail(code::INVALID_PARAMS, &no_object(&format!("`{key}`"), &value)))
             }
             None => Ok(Object::new()),
         };
@@ -168,6 +169,15 @@ impl Message {
             Self::Notification(notification) => notification.encode(),
             Self::Response(response) => response.encode(),
         }
+    }
+}
+
+/// Why `value` could not be split into members.
+fn no_object(what: &str, value: &Json) -> String {
+    if value.is_object() {
+        format!("{what} may have at most {MAX_MEMBERS} members, all with valid keys")
+    } else {
+        format!("{what} must be an object")
     }
 }
 

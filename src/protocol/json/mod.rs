@@ -12,6 +12,7 @@ use super::Rope;
 
 mod split;
 
+pub use split::MAX_MEMBERS;
 use split::Splitter;
 
 /// One valid JSON value. Clones share the buffer.

@@ -11,7 +11,7 @@ use serde::de::{Error, IgnoredAny};
 use super::{Json, Object};
 
 /// Only envelopes and schemas are split, so this bounds memory without touching payloads.
-const MAX_MEMBERS: usize = 10_000;
+pub const MAX_MEMBERS: usize = 10_000;
 
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
