@@ -76,7 +76,7 @@ pub fn check(kind: ListKind, definition: &Object, is_session_era: bool) -> Resul
     if definition.get("name").is_none() {
         return Err("it has no `name`".into());
     }
-    if definition.array("arguments").iter().flatten().any(|argument| argument.at(&["name"]).is_none()) {
+    if definition.items("arguments").into_iter().flatten().any(|argument| argument.at(&["name"]).is_none()) {
         return Err("one of its `arguments` has no `name`".into());
     }
     if kind != ListKind::Tools {

@@ -48,7 +48,8 @@ pub async fn walk(upstream: &Upstream, kind: ListKind, origin: &Origin) -> Resul
         let items = if page.has(kind.member()) && page.get(kind.member()).is_none() {
             Some(Vec::new())
         } else {
-            page.array(kind.member())
+            // One too many is enough to refuse them.
+            page.items(kind.member()).map(|items| items.take(MAX_ITEMS + 1).collect())
         };
         let items = items.ok_or_else(|| upstream.broken(format_args!("sent a list without `{}`", kind.member())))?;
         bytes += page.iter().map(|(_, value)| value.text().len()).sum::<usize>();

@@ -58,7 +58,7 @@ fn drop_non_object_output(result: &mut Object) {
         return;
     }
     let value = result.remove("structuredContent").unwrap_or(Json::NULL);
-    if result.array("content").is_none_or(|blocks| blocks.is_empty()) {
+    if result.items("content").is_none_or(|mut blocks| blocks.next().is_none()) {
         result.set("content", Json::list([&text_block(value.text())]));
     }
 }
@@ -72,9 +72,10 @@ fn rewrite_each(result: &mut Object, key: &'static str, version: Version, rewrit
     if keeps_content(version) {
         return;
     }
-    let Some(items) = result.array(key) else { return };
-    let items: Vec<_> = items.into_iter().map(|item| rewrite(&item).unwrap_or(item)).collect();
-    result.set(key, Json::list(&items));
+    let rewritten = result.items(key).map(|items| Json::list(items.map(|item| rewrite(&item).unwrap_or(item))));
+    if let Some(list) = rewritten {
+        result.set(key, list);
+    }
 }
 
 fn older_block(block: &Json, version: Version) -> Option<Json> {

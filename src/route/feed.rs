@@ -185,9 +185,9 @@ impl Pump {
         match (&*notification.method, &self.topic) {
             (method::ACKNOWLEDGED, topic) => {
                 let honoured =
-                    notification.params.get("notifications").and_then(|filter| filter.at(&[topic.member()])?.array());
+                    notification.params.get("notifications").and_then(|filter| filter.at(&[topic.member()])?.count());
                 let state = honoured
-                    .filter(|all| !all.is_empty())
+                    .filter(|&count| count > 0)
                     .map(drop)
                     .ok_or_else(|| Failure::invalid("The upstream sends no updates for this"));
                 let is_reconnection = state.is_ok() && self.report.borrow().is_some();

@@ -201,7 +201,7 @@ impl Upstream {
 }
 
 fn lists_stateless(result: &Object) -> bool {
-    result.array("supportedVersions").iter().flatten().any(|version| version.decode() == Some(Version::STATELESS))
+    result.items("supportedVersions").into_iter().flatten().any(|version| version.decode() == Some(Version::STATELESS))
 }
 
 fn lists_only_newer(refusal: &Failure) -> bool {

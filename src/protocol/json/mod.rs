@@ -1,5 +1,6 @@
 //! JSON kept as the text it arrived in, so numbers and payloads are never re-encoded.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use bytes::Bytes;
@@ -38,13 +39,13 @@ impl Json {
         serde_json::to_string(value).map_or(Self::NULL, |text| Self(text.into()))
     }
 
-    pub fn list<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
+    pub fn list(items: impl IntoIterator<Item = impl Borrow<Self>>) -> Self {
         let mut text = String::from("[");
         for item in items {
             if text.len() > 1 {
                 text.push(',');
             }
-            text.push_str(item.text());
+            text.push_str(item.borrow().text());
         }
         text.push(']');
         Self(text.into())
@@ -98,8 +99,13 @@ impl Json {
         self.decode::<Vec<IgnoredAny>>().map(|items| items.len())
     }
 
+    /// An array's items one at a time, for one whose length is not known to be small.
+    pub fn items(&self) -> Option<impl Iterator<Item = Self>> {
+        Splitter::new(&self.0).items()
+    }
+
     pub fn array(&self) -> Option<Vec<Self>> {
-        Splitter::new(&self.0).array()
+        self.items().map(Iterator::collect)
     }
 
     /// The value under a chain of object keys, unless it is null.
@@ -190,6 +196,10 @@ impl Object {
 
     pub fn object(&self, key: &str) -> Option<Self> {
         self.get(key)?.object()
+    }
+
+    pub fn items(&self, key: &str) -> Option<impl Iterator<Item = Json>> {
+        self.get(key)?.items()
     }
 
     pub fn array(&self, key: &str) -> Option<Vec<Json>> {

@@ -35,15 +35,15 @@ impl<'a> Splitter<'a> {
         Err(Error::custom(format_args!("expected an object with at most {MAX_MEMBERS} members, all with valid keys")))
     }
 
-    pub fn array(mut self) -> Option<Vec<Json>> {
-        let mut items = Vec::new();
-        self.sequence(*b"[]", |splitter| splitter.value().map(|item| items.push(item)))?;
-        Some(items)
+    /// The text must be valid JSON.
+    pub fn items(mut self) -> Option<impl Iterator<Item = Json>> {
+        self.take(b'[')?;
+        Some(std::iter::from_fn(move || self.value().inspect(|_| _ = self.take(b','))))
     }
 
     fn object(&mut self, inner: &[&str]) -> Option<(Object, Option<Object>)> {
         let (mut members, mut split) = (Vec::with_capacity(6), None);
-        self.sequence(*b"{}", |splitter| {
+        self.members(|splitter| {
             let key = splitter.key()?;
             let value = match (inner.contains(&&*key), &split) {
                 (false, _) => splitter.value()?,
@@ -58,15 +58,15 @@ impl<'a> Splitter<'a> {
         Some((Object(members), split))
     }
 
-    fn sequence(&mut self, [open, close]: [u8; 2], mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
-        self.take(open)?;
-        if self.take(close).is_some() {
+    fn members(&mut self, mut member: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.take(b'{')?;
+        if self.take(b'}').is_some() {
             return Some(());
         }
         loop {
-            item(self)?;
+            member(self)?;
             if self.take(b',').is_none() {
-                return self.take(close);
+                return self.take(b'}');
             }
         }
     }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::parking::{Conversation, Parking, stale_state};
 use super::{Session, listen};
 use crate::call::{Call, Failure, Reply};
+use crate::protocol::json::MAX_MEMBERS;
 use crate::protocol::{
     Json, Message, Method, Notification, Object, Request, RpcError, capabilities, code, meta, method,
 };
@@ -221,7 +222,10 @@ fn to_stateless(outcome: Result<Object, RpcError>, call: &Call) -> Reply {
 }
 
 fn url_questions(error: RpcError, call: &Call) -> Reply {
-    let listed = error.data.as_ref().and_then(|data| data.at(&["elicitations"])?.array()).unwrap_or_default();
+    let listed = error.data.as_ref().and_then(|data| data.at(&["elicitations"]));
+    // They become the members of one object.
+    let listed =
+        listed.filter(|list| list.count() <= Some(MAX_MEMBERS)).and_then(|list| list.array()).unwrap_or_default();
     let all: Vec<Object> = listed.iter().filter_map(Json::object).map(|params| params.with("mode", "url")).collect();
     let Some(first) = all.first().filter(|_| call.request.method.takes_input()) else {
         return Err(RpcError::new(code::INTERNAL, error.message).into());
