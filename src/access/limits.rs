@@ -252,3 +252,19 @@ async fn upkeep(limit: Weak<Limit>, fleet: Arc<Fleet>, wake: Arc<Notify>) {
         tokio::time::sleep(SHARE_GAP).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fleet::Sealer;
+
+    // It never yields, so nothing is swept.
+    #[tokio::test]
+    async fn past_a_million_allowances_only_new_ones_are_refused() {
+        let (fleet, _) = Fleet::new(&Default::default(), Sealer::new([])).unwrap();
+        let (limit, now) = (Limit::new(&toml::from_str("rate = '1/h'").unwrap(), &fleet).unwrap(), Instant::now());
+        assert!((0..1_000_000).all(|key| limit.bucket(&key.to_string(), now).is_ok()));
+        assert_eq!(limit.bucket("new", now).err().map(|failure| failure.kind), Some(Kind::Overloaded));
+        assert!(limit.bucket("0", now).is_ok());
+    }
+}

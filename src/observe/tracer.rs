@@ -99,3 +99,20 @@ async fn keep_exporting(tracer: Weak<Tracer>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // It never yields, so nothing is exported.
+    #[tokio::test]
+    async fn a_span_past_the_backlog_is_dropped_and_counted() {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let settings = toml::from_str("endpoint = 'http://127.0.0.1:1'").unwrap();
+        let client = reqwest::Client::builder().tls_certs_only([]).build().unwrap();
+        let tracer = Tracer::start(&settings, client, HeaderMap::new());
+        (0..50_001).for_each(|span| tracer.push(&span));
+        let queued: usize = tracer.queue.lock().iter().map(|batch| batch.spans).sum();
+        assert_eq!((queued, METRICS.spans_dropped.get()), (50_000, 1));
+    }
+}

@@ -45,11 +45,14 @@ fn stored_key(id: SessionId) -> String {
     format!("session:{id}")
 }
 
+fn latest(most: u64) -> Cache<SessionId, ()> {
+    // The default policy would keep the oldest for good, and admit no more.
+    Cache::builder().max_capacity(most).eviction_policy(EvictionPolicy::lru()).build()
+}
+
 impl Sessions {
     pub fn new(fleet: &Arc<Fleet>) -> Self {
-        // The default policy would keep the oldest for good, and admit no more.
-        let ended = Cache::builder().max_capacity(MAX_ENDED).eviction_policy(EvictionPolicy::lru()).build();
-        Self { fleet: fleet.clone(), live: DashMap::default(), ended, swept: None.into() }
+        Self { fleet: fleet.clone(), live: DashMap::default(), ended: latest(MAX_ENDED), swept: None.into() }
     }
 
     fn entry(&self, id: SessionId, cap: usize) -> Result<Arc<Session>, Failure> {
@@ -205,6 +208,54 @@ impl Front {
                 }
                 _ = reap.tick() => self.sessions.reap(),
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fleet::Sealer;
+    use crate::protocol::Level;
+
+    fn sessions() -> Sessions {
+        Sessions::new(&Fleet::new(&Default::default(), Sealer::new(["secret"])).unwrap().0)
+    }
+
+    fn new_token(sessions: &Sessions) -> String {
+        Claims::assumed().seal(&sessions.fleet.sealer(), &Caller::anonymous())
+    }
+
+    fn open(sessions: &Sessions, token: &str) -> Option<SessionId> {
+        sessions.open(token, &Caller::anonymous(), 100, Instant::now()).ok().map(|(id, ..)| id)
+    }
+
+    #[tokio::test]
+    async fn of_too_many_ended_sessions_the_oldest_are_forgotten() {
+        let sessions = Sessions { ended: latest(3), ..sessions() };
+        let tokens = [(); 5].map(|()| new_token(&sessions));
+        for token in &tokens {
+            sessions.apply(open(&sessions, token).unwrap(), SessionEvent::Ended, 100);
+            sessions.ended.run_pending_tasks();
+        }
+        assert_eq!(tokens.map(|token| open(&sessions, &token).is_some()), [true, true, false, false, false]);
+    }
+
+    #[tokio::test]
+    async fn an_unused_session_leaves_memory_later_if_it_has_settings_and_its_token_still_works() {
+        let error: Level = serde_json::from_str(r#""error""#).unwrap();
+        for (minutes, level, stays) in
+            [(9, None, true), (10, None, false), (1439, Some(error), true), (1440, Some(error), false)]
+        {
+            let sessions = sessions();
+            let token = new_token(&sessions);
+            let id = open(&sessions, &token).unwrap();
+            for session in &sessions.live {
+                let mut state = session.0.lock();
+                (state.last_used, state.level) = (Instant::now() - Duration::from_mins(minutes), level);
+            }
+            sessions.reap();
+            assert_eq!((sessions.live.contains_key(&id), open(&sessions, &token)), (stays, Some(id)));
         }
     }
 }

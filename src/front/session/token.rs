@@ -87,3 +87,17 @@ pub fn id_of(token: &str) -> Option<SessionId> {
     };
     digits.bytes().try_fold(0, add).filter(|_| rest.starts_with('.')).map(SessionId)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_lasts_365_days() {
+        let (sealer, caller) = (Sealer::new(["secret"]), Caller::anonymous());
+        for (days, opens) in [(364, true), (365, false)] {
+            let token = Claims { issued: now() - days * 86_400, ..Claims::assumed() }.seal(&sealer, &caller);
+            assert_eq!(Claims::open(&token, &sealer, &caller).is_some(), opens);
+        }
+    }
+}
