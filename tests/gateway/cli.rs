@@ -17,7 +17,8 @@ async fn the_demo_prints_a_curl_line_whose_request_works() {
     let folder = TempDir::new().unwrap();
     let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_portico"));
     command.args(["demo", "--any-port"]).env("HOME", folder.path()).env_remove("XDG_STATE_HOME");
-    let mut demo = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut demo = command.envs(memory::ON_DEMAND).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    memory::cap(rustix::process::Pid::from_raw(demo.id().unwrap() as i32).unwrap());
     let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
     let curl = loop {
         match lines.next_line().await.unwrap().unwrap() {

@@ -1,6 +1,7 @@
 //! stdio on both sides: `portico stdio` is the child process of another gateway.
 
 use std::process::Stdio;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -155,26 +156,76 @@ async fn a_question_that_is_open_when_input_ends_does_not_keep_the_process() {
     assert_has(output.stdout.lines().last().unwrap(), r#""id":"tools/call","error""#);
 }
 
+/// `portico stdio` on a view, with its input left open.
+struct Piped {
+    child: tokio::process::Child,
+    lines: tokio::io::Lines<BufReader<tokio::process::ChildStdout>>,
+}
+
+impl Piped {
+    fn start(folder: &std::path::Path, view: &str) -> Self {
+        let mut command = tokio::process::Command::from(command(folder));
+        command.args(["stdio", "--view", view]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.kill_on_drop(true).spawn().unwrap();
+        memory::cap(Pid::from_raw(child.id().unwrap() as i32).unwrap());
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    async fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    async fn next(&mut self) -> String {
+        tokio::time::timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap().unwrap()
+    }
+}
+
 #[tokio::test]
 async fn a_client_on_stdio_is_told_when_its_subscription_is_dropped() {
     let (upstream, folder) = (Mock::start(Era::Strict, &["echo"]).await, tempfile::tempdir().unwrap());
     let config = folder.path().join("gateway.toml");
     std::fs::write(&config, upstream.table("up") + "[views.mine]").unwrap();
-    let mut command = tokio::process::Command::from(command(folder.path()));
-    command.args(["stdio", "--view", "mine"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.kill_on_drop(true).spawn().unwrap();
-    memory::cap(Pid::from_raw(child.id().unwrap() as i32).unwrap());
-    let listen =
-        stateless_body("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}), &json!({}));
-    child.stdin.as_mut().unwrap().write_all(format!("{listen}\n").as_bytes()).await.unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    let mut next = async || tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap();
-    assert_has(&next().await, "acknowledged");
+    let mut client = Piped::start(folder.path(), "mine");
+    client
+        .send(stateless_body("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}), &json!({})))
+        .await;
+    assert_has(&client.next().await, "acknowledged");
     std::fs::write(&config, upstream.table("up")).unwrap();
     loop {
-        let line = next().await;
+        let line = client.next().await;
         if !line.contains("list_changed") {
             break assert_has(&line, r#""notifications/cancelled","params":{"requestId":7}"#);
         }
     }
+}
+
+#[tokio::test]
+async fn a_sessions_stream_on_stdio_is_opened_again_after_it_fell_behind() {
+    let (upstream, folder) = (Mock::start(Era::Strict, &["echo"]).await, tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up") + "[views.mine]").unwrap();
+    let mut client = Piped::start(folder.path(), "mine");
+    client.send(json!({"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}})).await;
+    client.send(json!({"method": "notifications/initialized"})).await;
+    client.send(json!({"id": 2, "method": "resources/subscribe", "params": {"uri": "a://b"}})).await;
+    while !client.next().await.contains(r#""id":2,"result""#) {}
+    let update =
+        |text: &str| upstream.announce("notifications/resources/updated", json!({"uri": "a://b", "text": text}));
+    let feeds =
+        || upstream.seen("subscriptions/listen").iter().filter(|seen| seen.json.to_string().contains("a://b")).count();
+
+    // Each burst is more than may wait. Once the stream has been closed for that, only a new one subscribes again.
+    eventually("a second subscription", async || {
+        (0..3000).for_each(|_| update("burst"));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        while tokio::time::timeout(Duration::from_millis(500), client.next()).await.is_ok() {}
+        feeds() > 1
+    })
+    .await;
+    eventually("a later update", async || {
+        update("afterwards");
+        let line = tokio::time::timeout(Duration::from_secs(1), client.next()).await;
+        line.is_ok_and(|line| line.contains("afterwards"))
+    })
+    .await;
 }
