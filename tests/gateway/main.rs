@@ -12,6 +12,7 @@ mod front_door;
 mod import;
 mod isolation;
 mod lanes;
+mod limits;
 mod long_results;
 mod metrics;
 mod notifications;

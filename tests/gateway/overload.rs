@@ -34,18 +34,6 @@ async fn flood_with_bodies(gateway: &Gateway) -> Vec<TcpStream> {
     join_all((0..40).map(send)).await
 }
 
-fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
-    [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
-}
-
-/// Opens an h2c connection whose streams start with this much flow-control window.
-async fn http2(gateway: &Gateway, window: u32) -> TcpStream {
-    let mut socket = TcpStream::connect(gateway.address()).await.unwrap();
-    let settings = frame(4, 0, 0, &[&[0, 4][..], &window.to_be_bytes()].concat());
-    socket.write_all(&[&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &settings].concat()).await.unwrap();
-    socket
-}
-
 const CALL_HEADERS: [(&str, &str); 4] = [
     ("content-type", "application/json"),
     ("mcp-protocol-version", "2026-07-28"),
@@ -57,21 +45,12 @@ fn call_body() -> String {
     stateless_body("tools/call", json!({"name": "up_hang"}), &json!({})).to_string()
 }
 
-fn http2_post(stream: u32, headers: &[(&str, &str)], body: &str) -> Vec<u8> {
-    let pseudo = [(":method", "POST"), (":scheme", "http"), (":path", "/mcp"), (":authority", "localhost")];
-    let literal = |(name, value): &(&str, &str)| {
-        [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
-    };
-    let headers: Vec<u8> = pseudo.iter().chain(headers).flat_map(literal).collect();
-    [frame(1, 4, stream, &headers), frame(0, 1, stream, body.as_bytes())].concat()
-}
-
 fn http2_call(stream: u32) -> Vec<u8> {
-    http2_post(stream, &CALL_HEADERS, &call_body())
+    http2::post(stream, &CALL_HEADERS, &call_body())
 }
 
 fn http2_cancelled_call(stream: u32) -> Vec<u8> {
-    [http2_call(stream), frame(3, 0, stream, &[0, 0, 0, 8])].concat()
+    [http2_call(stream), http2::frame(http2::RESET, 0, stream, &[0, 0, 0, 8])].concat()
 }
 
 #[tokio::test]
@@ -110,7 +89,7 @@ async fn a_flood_of_large_bodies_is_shed_in_bounded_memory() {
 async fn a_flood_of_http2_resets_ends_its_connection_and_leaves_nothing() {
     let upstream = Mock::start(Era::Strict, &["hang", "echo"]).await;
     let gateway = capped(100, &upstream.table("up")).await;
-    let mut socket = http2(&gateway, 65_535).await;
+    let mut socket = http2::connect(&gateway, 65_535).await;
     let mut streams = (1..2_000_000).step_by(2);
     let mut burst = || streams.by_ref().take(500).flat_map(http2_cancelled_call).collect::<Vec<_>>();
     let mut bursts = 0;
@@ -123,11 +102,15 @@ async fn a_flood_of_http2_resets_ends_its_connection_and_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn clients_that_never_read_are_cut_off_and_hold_little_meanwhile() {
+async fn clients_that_never_read_hold_little_and_are_cut_off_and_a_slow_one_is_not() {
     let upstream = Mock::start(Era::Strict, &["hang"]).await;
     upstream.state().tools[0]["description"] = "x".repeat(1 << 20).into();
     let gateway = capped(50, &upstream.table("up")).await;
-    let (mut plain, mut windowless) = (TcpStream::connect(gateway.address()).await.unwrap(), http2(&gateway, 0).await);
+    let list = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+    let mut steady = http2::connect(&gateway, 0).await;
+    steady.write_all(&http2::post(1, &CALL_HEADERS[..1], list)).await.unwrap();
+    let (mut plain, mut windowless) =
+        (TcpStream::connect(gateway.address()).await.unwrap(), http2::connect(&gateway, 0).await);
     let headers: String = CALL_HEADERS.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let request = format!(
         "POST /mcp HTTP/1.1\r\nhost: localhost\r\n{headers}content-length: {}\r\n\r\n{}",
@@ -136,14 +119,23 @@ async fn clients_that_never_read_are_cut_off_and_hold_little_meanwhile() {
     );
     plain.write_all(request.as_bytes()).await.unwrap();
     windowless.write_all(&http2_call(1)).await.unwrap();
-    let (mut lister, list) = (http2(&gateway, 0).await, r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
-    lister.write_all(&http2_post(1, &CALL_HEADERS[..1], list)).await.unwrap();
+    let mut lister = http2::connect(&gateway, 0).await;
+    lister.write_all(&http2::post(1, &CALL_HEADERS[..1], list)).await.unwrap();
     eventually("both calls", async || upstream.streams(Seen::is_call).len() == 2).await;
     let endless = bytes::Bytes::from(format!("data: {}", " ".repeat(200 << 20)));
     upstream.streams(Seen::is_call).iter().for_each(|tap| tap.raw(endless.clone()));
 
-    tokio::time::sleep(Duration::from_secs(55)).await;
+    // It began first, so it would be cut off before the others are.
+    for _ in 0..55 {
+        steady.write_all(&http2::window(8 << 10)).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
     gateway.await_metric("portico_connections_refused_total", &[("reason", "stalled")], 3.0).await;
+    steady.write_all(&http2::window(1 << 20)).await.unwrap();
+    let mut received = 0;
+    while received < 1 << 20 {
+        received += http2::next(&mut steady, http2::DATA).await.1.len();
+    }
     gateway.await_metric("portico_requests_in_flight", &[], 0.0).await;
 }
 
@@ -151,7 +143,7 @@ async fn clients_that_never_read_are_cut_off_and_hold_little_meanwhile() {
 async fn a_hundred_http2_calls_cancelled_at_once_leave_the_connection_working() {
     let upstream = Mock::start(Era::Strict, &["hang"]).await;
     let gateway = Gateway::start(&upstream.table("up")).await;
-    let mut socket = http2(&gateway, 65_535).await;
+    let mut socket = http2::connect(&gateway, 65_535).await;
     socket.write_all(&(1..200).step_by(2).flat_map(http2_cancelled_call).collect::<Vec<_>>()).await.unwrap();
     socket.write_all(&http2_call(201)).await.unwrap();
     let mut received = Vec::new();
@@ -222,7 +214,15 @@ async fn crowds_that_stall_in_handshakes_headers_and_bodies_are_cut_off() {
         (&plain, in_body, Some("408")),
     ];
     let check = async |(gateway, start, status)| assert_eq!(stall(gateway, start).await.as_deref(), status);
-    join_all(stalls.repeat(CROWD).into_iter().map(check)).await;
+    let trickle = async {
+        let (mut socket, mut status) = (TcpStream::connect(plain.address()).await.unwrap(), [0; 12]);
+        socket.write_all(String::from_utf8_lossy(in_body).replace(": 9", ": 60").as_bytes()).await.unwrap();
+        while tokio::time::timeout(Duration::from_secs(1), socket.read(&mut status)).await.is_err() {
+            socket.write_all(b" ").await.unwrap();
+        }
+        assert_eq!(&status, b"HTTP/1.1 408");
+    };
+    tokio::join!(join_all(stalls.repeat(CROWD).into_iter().map(check)), trickle);
     assert_eq!(plain.metric("portico_connections_refused_total", &[("reason", "stalled")]).await, 2.0 * CROWD as f64);
     assert!(plain.stateless().tools().await.is_empty() && tls.stateless().tools().await.is_empty());
 }

@@ -91,6 +91,10 @@ pub struct State {
     pub connections: usize,
     /// How long a call to a tool waits before its body is read, going by `Mcp-Name`.
     pub delays: Vec<(&'static str, Duration)>,
+    /// Requests with these verbs get no response at all.
+    pub unanswered: Vec<http::Method>,
+    /// Each of them holds a clone until the gateway gives up on it.
+    pub waiting: Arc<()>,
     pub sessions: Vec<String>,
     /// Open streams, with the request that opened each.
     pub streams: Vec<(Seen, Tap)>,
@@ -148,6 +152,8 @@ impl Mock {
             arriving: Vec::new(),
             connections: 0,
             delays: Vec::new(),
+            unanswered: Vec::new(),
+            waiting: Arc::default(),
             sessions: Vec::new(),
             streams: Vec::new(),
             hook: None,
@@ -258,7 +264,11 @@ async fn handle(request: http::Request<Incoming>, state: Arc<Mutex<State>>) -> R
     }
     let json = serde_json::from_slice(&raw).unwrap_or_default();
     let seen = Seen { verb: parts.method, path: parts.uri.to_string(), headers: parts.headers, raw: raw.into(), json };
+    state.lock().seen.push(seen.clone());
+    if state.lock().unanswered.contains(&seen.verb) {
+        let _waiting = state.lock().waiting.clone();
+        return std::future::pending().await;
+    }
     let mut state = state.lock();
-    state.seen.push(seen.clone());
     Ok(state.hook.clone().and_then(|hook| hook(&seen)).unwrap_or_else(|| behaviour::respond(&mut state, &seen)))
 }

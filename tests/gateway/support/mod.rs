@@ -3,6 +3,7 @@
 mod behaviour;
 mod client;
 mod gateway;
+pub mod http2;
 mod issuer;
 pub mod memory;
 mod mock;
@@ -14,7 +15,7 @@ use std::time::Duration;
 pub use client::{Client, Reply, Stream, stateless_body};
 pub use gateway::{Gateway, Output, command, portico};
 pub use issuer::Issuer;
-pub use mock::{Era, Mock, Seen, Tap, answer, events, json_response, tool};
+pub use mock::{Answer, Era, Mock, Seen, Tap, answer, events, json_response, tool};
 pub use serde_json::{Value, json};
 
 /// Long enough for a busy machine. Only a failing test ever waits it out.

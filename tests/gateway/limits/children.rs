@@ -1,0 +1,57 @@
+//! What a stdio server may write, and how it is ended.
+
+use rustix::process::{Pid, test_kill_process};
+
+use super::*;
+
+/// Its tool answers with a line of `size` bytes, or on `leave` exits and leaves its output open.
+const SERVER: &str = r#"echo $$ >> pids
+while read -r line; do
+    id=${line#*'"id":'}; start="{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":"
+    case $line in
+        *'"initialize"'*) echo "$start"'{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}}' ;;
+        *'"ping"'*) echo "$start{}}" ;;
+        *tools/list*) echo "$start"'{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}}' ;;
+        *'"leave"'*) sleep 60 & exit ;;
+        *'"size"'*) size=${line#*'"size":'}; printf "%${size%%\}*}s\n" "$start"'{"content":[]}}' ;;
+        *tools/call*) echo "$start"'{"content":[{"text":"echo"}]}}' ;;
+    esac
+done
+"#;
+
+pub async fn start_child(script: &str, rest: &str) -> Gateway {
+    let table = format!("[upstreams.up]\ncommand = ['sh', 'server']\nprotocol = '2025-11-25'\n{rest}");
+    Gateway::start_with("tls = false", &table, &[("server", &script.replace("SERVE", SERVER))]).await
+}
+
+pub fn newest_child(gateway: &Gateway) -> Pid {
+    let pids = std::fs::read_to_string(gateway.path("pids")).unwrap();
+    Pid::from_raw(pids.lines().last().unwrap().parse().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn a_child_whose_message_is_too_large_is_ended_and_another_takes_over() {
+    let gateway = start_child("SERVE", "[caps]\nresponse_bytes = '64KiB'").await;
+    let client = gateway.stateless();
+    client.call("up_echo", json!({"size": 64 * KIB - 2})).await.result();
+    let child = newest_child(&gateway);
+    assert_has(client.call("up_echo", json!({"size": 64 * KIB + 1})).await.message(), "caps.response_bytes");
+    assert!(test_kill_process(child).is_err());
+    assert_serves(&client).await;
+}
+
+#[tokio::test]
+async fn a_call_fails_when_its_child_exits_even_if_the_output_stays_open() {
+    let gateway = start_child("SERVE", "").await;
+    assert_has(gateway.stateless().call("up_echo", json!({"leave": true})).await.message(), "Upstream `up` exited");
+    assert_serves(&gateway.stateless()).await;
+}
+
+#[tokio::test]
+async fn a_long_line_on_stderr_is_logged_in_pieces() {
+    let gateway = start_child(&format!("echo {} >&2\nSERVE", filler(16 * KIB + 1)), "").await;
+    let pieces =
+        || logged(&gateway, "stderr").iter().map(|line| line["line"].as_str().unwrap().len()).collect::<Vec<_>>();
+    eventually("the pieces", async || pieces() == [8 * KIB, 8 * KIB, 1]).await;
+    assert_serves(&gateway.stateless()).await;
+}

@@ -1,0 +1,81 @@
+//! How far a call on an upstream's session is followed.
+
+use super::*;
+
+#[tokio::test]
+async fn a_stream_is_resumed_only_by_a_short_id_and_through_three_failures() {
+    let (upstream, gateway) = start(Era::Session, "").await;
+    for (id_length, failures, attempts, is_answered) in
+        [(8 * KIB, 0, 0, false), (8 * KIB - 1, 0, 1, true), (1, 4, 4, false), (1, 3, 4, true)]
+    {
+        let (call, failures) = (parking_lot::Mutex::new(Value::Null), parking_lot::Mutex::new(0..failures));
+        upstream.intercept(move |seen| {
+            let (tap, response) = events();
+            match seen.header("last-event-id") {
+                "" if seen.is_call() => {
+                    *call.lock() = seen.json["id"].clone();
+                    tap.raw(format!("id: {}\nretry: 0\ndata:\n\n", filler(id_length)));
+                }
+                "" => return None,
+                _ if failures.lock().next().is_some() => return Some(json_response(500, "")),
+                _ => tap.send(json!({"id": *call.lock(), "result": {"content": []}})),
+            }
+            Some(response)
+        });
+        upstream.state().seen.clear();
+        let reply = gateway.stateless().call("up_odd", json!({})).await;
+        assert_has(&reply.raw, if is_answered { r#""content":[]"# } else { "ended its reply without an answer" });
+        let resumptions = upstream.state().seen.iter().filter(|seen| !seen.header("last-event-id").is_empty()).count();
+        assert_eq!((resumptions, upstream.calls().len()), (attempts, 1));
+    }
+}
+
+#[tokio::test]
+async fn only_the_last_64_questions_can_be_withdrawn() {
+    let (upstream, gateway) = start(Era::Session, "").await;
+    upstream.intercept(|seen| {
+        let (tap, response) = seen.is_call().then(events)?;
+        let ask = |id: &str| tap.send(json!({"id": id, "method": "roots/list"}));
+        (0..65).for_each(|number| ask(&format!("q{number}")));
+        for id in ["q0", "q1"] {
+            tap.send(json!({"method": "notifications/cancelled", "params": {"requestId": id}}));
+        }
+        ask("last");
+        tokio::spawn(async move { tap.0.closed().await });
+        Some(response)
+    });
+    let (client, mut params, mut open) = (gateway.stateless(), json!({"name": "up_odd"}), Value::Null);
+    eventually("all the questions", async || {
+        let reply = client.request("tools/call", params.clone()).await;
+        (params["requestState"], open) =
+            (reply.result()["requestState"].clone(), reply.result()["inputRequests"].clone());
+        open["last"].is_object()
+    })
+    .await;
+    assert_eq!(["q0", "q1", "q2"].map(|key| open[key].is_object()), [true, false, true]);
+}
+
+#[tokio::test]
+async fn a_retry_may_reorder_keys_only_in_shallow_objects_and_short_lists() {
+    let (_upstream, gateway) = start(Era::Session, "").await;
+    let client = gateway.stateless().mirroring("tools/call", Some("up_ask"));
+    let at_level = |level| (2..level).fold(json!("@"), |inner, _| json!({"a": inner}));
+    let in_list = |size| json!(["@", filler(size)]);
+    for (value, is_same) in
+        [(at_level(9), false), (at_level(8), true), (in_list(64 * KIB), false), (in_list(63 * KIB), true)]
+    {
+        let mut params = json!({"name": "up_ask", "arguments": {"method": "roots/list", "value": value}});
+        let send = async |params: &Value, object| {
+            let body = stateless_body("tools/call", params.clone(), &client.capabilities);
+            client.post(body.to_string().replace(r#""@""#, object)).await
+        };
+        params["requestState"] = send(&params, r#"{"a":1,"b":2}"#).await.result()["requestState"].clone();
+        let reordered = send(&params, r#"{"b":2,"a":1}"#).await;
+        if is_same {
+            reordered.result();
+        } else {
+            assert_has(reordered.message(), "requestState is not valid");
+            send(&params, r#"{"a":1,"b":2}"#).await.result();
+        }
+    }
+}
