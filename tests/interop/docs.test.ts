@@ -5,16 +5,16 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { describe, it, test, type TestContext } from "node:test";
+import { makeKeyPair, type KeyPair } from "./support/certificates.ts";
 import { scratchFolder } from "./support/folder.ts";
-import { binary } from "./support/gateway.ts";
+import { listen } from "./support/listener.ts";
 import { freePort, until } from "./support/processes.ts";
+import { binary, inRepository } from "./support/programs.ts";
 
-const root = join(import.meta.dirname, "../..");
+const root = inRepository(".");
 const read = (path: string): string => readFileSync(resolve(root, path), "utf8");
 const inDocs = readdirSync(join(root, "docs")).filter((name) => name.endsWith(".md"));
 const pages = ["README.md", "CHANGELOG.md", ...inDocs.map((name) => `docs/${name}`)];
@@ -118,8 +118,7 @@ interface StandIns {
   servers: string;
   /** The address of a server that answers 404, for every other host. */
   elsewhere: string;
-  /** A folder with a certificate and its key. */
-  keys: string;
+  keys: KeyPair;
 }
 
 async function startStandIns(t: TestContext): Promise<StandIns> {
@@ -129,13 +128,9 @@ async function startStandIns(t: TestContext): Promise<StandIns> {
   const servers = /"target":"http:\/\/([^"]+)"/.exec(await home.run(`curl ${admin}api/status`))?.[1];
   assert.ok(servers);
   assert.match(await home.run(/^ *curl .*/m.exec(demo.output())?.[0] ?? "false"), /"text":"5"/);
-  await home.run(
-    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=docs -keyout key.pem -out cert.pem",
-  );
-  const server = createServer((_, response) => response.writeHead(404).end()).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  t.after(() => server.close().closeAllConnections());
-  return { servers, elsewhere: `127.0.0.1:${(server.address() as AddressInfo).port}`, keys: home.folder };
+  const { address, stop } = await listen((_, response) => response.writeHead(404).end());
+  t.after(stop);
+  return { servers, elsewhere: address, keys: makeKeyPair(home.folder, "docs") };
 }
 
 /** Returns a function that turns the manual's addresses into this test's own, and leaves no other. */
@@ -159,7 +154,7 @@ function configure(home: Home, config: string, { keys }: StandIns): void {
   for (const [, name = ""] of settings.matchAll(/\$\{(\w+)\}/g)) home.env[name] ??= secret;
   for (const [, path = ""] of settings.matchAll(/\$\{file:([\w.-]+)\}/g)) home.write(path, `${secret}\n`);
   for (const [, name = ""] of settings.matchAll(/"([\w-]+\.pem)"/g)) {
-    copyFileSync(join(keys, name.includes("key") ? "key.pem" : "cert.pem"), join(home.folder, name));
+    home.write(name, keys[name.includes("key") ? "key.pem" : "cert.pem"]);
   }
 }
 

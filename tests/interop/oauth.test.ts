@@ -9,6 +9,8 @@ import { Person, sdks, type Connection, type Identity, type Sdk } from "./oauth/
 import { claimsOf, startUpstream, type Upstream } from "./oauth/upstream.ts";
 import { startGateway, type Gateway } from "./support/gateway.ts";
 import { freePort } from "./support/processes.ts";
+import { greeting } from "./support/protocol.ts";
+import { post, type Reply } from "./support/requests.ts";
 
 async function startPeers(t: TestContext, options: { guarded?: boolean; tokenSeconds?: number } = {}) {
   const provider = await startProvider(options.tokenSeconds);
@@ -88,18 +90,8 @@ async function machineToken({ issuer }: AuthorizationServer, resource: string): 
   return ((await response.json()) as { access_token: string }).access_token;
 }
 
-function initialize(gateway: Gateway, token?: string): Promise<Response> {
-  const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "bare", version: "1" } };
-  return fetch(gateway.url, {
-    method: "POST",
-    headers: {
-      "content-type": "application/json",
-      accept: "application/json, text/event-stream",
-      ...(token && { authorization: `Bearer ${token}` }),
-    },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params }),
-  });
-}
+const initialize = (gateway: Gateway, token?: string): Promise<Reply> =>
+  post(gateway.url, "initialize", greeting(), token ? { authorization: `Bearer ${token}` } : {});
 
 test("the 401 leads to metadata that names the provider", async (t) => {
   const { provider, upstream } = await startPeers(t);

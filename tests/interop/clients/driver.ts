@@ -8,7 +8,7 @@ export type Address = { url: string } | { command: string[] };
 export type Target = Address & { root: string; caFile?: string };
 
 /** A driver's only argument, as JSON. */
-export type Settings = Target & { era: Era };
+type Settings = Target & { era: Era };
 
 export type Operation =
   | { method: "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list" | "unwatch" }

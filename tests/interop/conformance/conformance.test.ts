@@ -1,11 +1,12 @@
 // The official conformance suite through Portico: each revision against an upstream of each era.
 import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
+import type { Era } from "../clients/driver.ts";
 import { startGateway, type Gateway } from "../support/gateway.ts";
 import type { Fixture } from "./fixture/http.ts";
 import { startSessionFixture } from "./fixture/session/server.ts";
 import { startStatelessFixture } from "./fixture/stateless/server.ts";
-import { shortfalls, type Era, type Shortfall } from "./shortfalls.ts";
+import { shortfalls, type Shortfall } from "./shortfalls.ts";
 import { runSuite, scenariosOf, type Check, type Revision } from "./suite.ts";
 
 const fixtures = { stateless: startStatelessFixture, session: startSessionFixture };

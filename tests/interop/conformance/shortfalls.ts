@@ -1,8 +1,7 @@
 // Every check that cannot pass, and why. The list is exact: a check that is listed here and passes,
 // or falls short in another way, fails the test just as an unlisted one does.
+import type { Era } from "../clients/driver.ts";
 import type { Check, Revision } from "./suite.ts";
-
-export type Era = "stateless" | "session";
 
 export interface Shortfall {
   revision: Revision;

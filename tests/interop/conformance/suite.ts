@@ -1,11 +1,12 @@
 // Runs the official conformance suite and reads what it found.
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { makeFolder, removeFolder } from "../support/folder.ts";
 import { start } from "../support/processes.ts";
+import { node, published } from "../support/programs.ts";
 
-const installed = join(import.meta.dirname, "../node_modules/@modelcontextprotocol/conformance");
+const script = published("conformance");
 
 export type Revision = "2026-07-28" | "2025-11-25";
 
@@ -18,7 +19,7 @@ export interface Check {
 
 /** The server scenarios that the suite runs for `revision`, from its own requirements file. */
 export function scenariosOf(revision: Revision): { scored: string[]; unscored: string[] } {
-  const file = readFileSync(join(installed, "requirements", `${revision}.yaml`), "utf8");
+  const file = readFileSync(join(script, "../../requirements", `${revision}.yaml`), "utf8");
   const section = /^server:\n((?: {2}- .+\n)+)/m.exec(file)?.[1] ?? "";
   return {
     scored: section.match(/(?<=- )\S+/g) ?? [],
@@ -28,10 +29,10 @@ export function scenariosOf(revision: Revision): { scored: string[]; unscored: s
 
 /** Runs all of those scenarios against `url` and returns the checks of each. */
 export async function runSuite(revision: Revision, url: string): Promise<Map<string, Check[]>> {
-  const folder = mkdtempSync(join(tmpdir(), "portico-conformance-"));
+  const folder = makeFolder();
   try {
     const options = ["--url", url, "--requirements", revision, "--output-dir", folder];
-    const suite = start(process.execPath, [join(installed, "dist/index.js"), "server", ...options]);
+    const suite = start(node, [script, "server", ...options]);
     await once(suite.child, "close");
     await suite.stop();
     // The exit code covers scored failures only, so the verdict comes from the files.
@@ -43,6 +44,6 @@ export async function runSuite(revision: Revision, url: string): Promise<Map<str
     if (results.size === 0) throw new Error(`the suite wrote no results:\n${suite.output()}`);
     return results;
   } finally {
-    rmSync(folder, { recursive: true, force: true });
+    removeFolder(folder);
   }
 }

@@ -4,7 +4,8 @@ import { globSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
-import { chart, everything, find, fleet, helm, inRepository, least, podOf, render, valuesWith } from "./chart.ts";
+import { inRepository } from "../support/programs.ts";
+import { chart, everything, find, fleet, helm, least, podOf, render, valuesWith } from "./chart.ts";
 
 const read = (path: string): string => readFileSync(inRepository(path), "utf8");
 

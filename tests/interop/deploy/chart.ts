@@ -1,10 +1,9 @@
 // Renders the Helm chart, and reads manifests.
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
+import { run } from "../support/processes.ts";
+import { inRepository } from "../support/programs.ts";
 
-export const inRepository = (path: string): string => join(import.meta.dirname, "../../..", path);
 export const chart = inRepository("deploy/helm/portico");
 
 type Labels = Record<string, string>;
@@ -17,7 +16,7 @@ export interface Manifest<Spec = unknown> {
   data?: Record<string, string>;
 }
 
-export interface Container {
+interface Container {
   name: string;
   args: string[];
   ports: { name: string; containerPort: number }[];
@@ -88,15 +87,8 @@ export const everything = valuesWith(
   },
 );
 
-/** Runs a program to its end and gives its stdout. A failure throws all that it wrote. */
-export function run(program: string, args: string[], input = ""): string {
-  const { status, error, stdout, stderr } = spawnSync(program, args, { input, encoding: "utf8" });
-  if (status !== 0) throw error ?? new Error(`${program} failed:\n${stdout}${stderr}`);
-  return stdout;
-}
-
 export const helm = (args: string[], values: object): string =>
-  run("helm", [...args, "--values", "-"], JSON.stringify(values));
+  run("helm", [...args, "--values", "-"], { input: JSON.stringify(values) });
 
 export function parseManifests(text: string): Manifest[] {
   const documents = parseAllDocuments(text);

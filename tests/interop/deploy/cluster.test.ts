@@ -5,13 +5,14 @@ import { readFileSync } from "node:fs";
 import { test, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { sumMetric } from "../support/metrics.ts";
 import { until } from "../support/processes.ts";
+import { inRepository } from "../support/programs.ts";
 import {
   chart,
   everything,
   fromSecret,
   helm,
-  inRepository,
   least,
   parseManifests,
   podOf,
@@ -20,8 +21,10 @@ import {
 } from "./chart.ts";
 import type { Manifest, PodTemplate } from "./chart.ts";
 import { accepted, apply, defineKind, makeNamespace, remove, send, startCluster, type Cluster } from "./cluster.ts";
-import { call, listTools, startUpstream, textOf } from "./peers.ts";
-import { keys, makeCertificate, startPod } from "./pod.ts";
+import { call, listTools, textOf } from "./client.ts";
+import { startPod } from "./pod.ts";
+import { keys, makeCertificate } from "./secrets.ts";
+import { startUpstream } from "./upstream.ts";
 
 const [, first, second] = addresses;
 
@@ -197,7 +200,7 @@ async function testDiscovery(t: TestContext, { kubeconfigFor, stop }: Cluster): 
   await t.test("discovered upstreams outlast a reload", async () => {
     pod.child.kill("SIGHUP");
     const hasReloaded = async (): Promise<boolean> =>
-      (await (await fetch(`${pod.admin}/metrics`)).text()).includes('portico_reloads_total{outcome="ok"}');
+      (await sumMetric([pod.admin], "portico_reloads_total", { outcome: "ok" })) > 0;
     await until(hasReloaded, pod.output, 15);
     assert.deepEqual(await prefixes(), ["early_", "last_", "vault_"]);
   });

@@ -5,10 +5,10 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
 import { scratchFolder } from "../support/folder.ts";
-import { listening, start, until, type Running } from "../support/processes.ts";
+import { kill, listening, start, until, type Running } from "../support/processes.ts";
 import type { Manifest } from "./chart.ts";
 import { addresses } from "./network.ts";
-import { makeCertificate } from "./pod.ts";
+import { makeCertificate } from "./secrets.ts";
 
 const server = `https://${addresses[0]}:6443`;
 const adminToken = "administrator-of-the-tests";
@@ -84,7 +84,7 @@ export async function startCluster(t: TestContext): Promise<Cluster> {
       program,
       Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
     );
-    stops.push(() => (running.child.kill("SIGKILL"), running.stop()));
+    stops.push(() => kill(running));
     return running;
   };
   const folder = scratchFolder(t);

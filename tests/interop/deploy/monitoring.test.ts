@@ -7,10 +7,13 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
 import { scratchFolder } from "../support/folder.ts";
-import { listening, start, until } from "../support/processes.ts";
-import { chart, find, fleet, render, run, valuesWith } from "./chart.ts";
-import { call, listTools, openSession, startUpstream } from "./peers.ts";
-import { keys, makeCertificate, startPod } from "./pod.ts";
+import { scrape } from "../support/metrics.ts";
+import { listening, run, start, until } from "../support/processes.ts";
+import { chart, find, fleet, render, valuesWith } from "./chart.ts";
+import { call, listTools, openSession } from "./client.ts";
+import { startPod } from "./pod.ts";
+import { keys, makeCertificate } from "./secrets.ts";
+import { startUpstream } from "./upstream.ts";
 
 interface Rules {
   groups: { rules: { alert: string; expr: string }[] }[];
@@ -80,7 +83,7 @@ test("Prometheus watches a gateway under traffic", async (t) => {
   const rules = find<Rules>(manifests, "PrometheusRule").spec;
   await startPrometheus(t, new URL(pod.admin).host, rules);
 
-  doomed.stop();
+  await doomed.stop();
   pod.child.kill("SIGHUP");
   const callInSession = await openSession(pod.url);
   const sendTraffic = async (): Promise<void> => {
@@ -98,9 +101,9 @@ test("Prometheus watches a gateway under traffic", async (t) => {
   await until(hasAlerted, () => `alerts about the stopped upstream:\n${pod.output()}`, 30);
 
   await t.test("promtool accepts the metrics", async () => {
-    const metrics = await (await fetch(`${pod.admin}/metrics`)).text();
+    const metrics = await scrape(pod.admin);
     assert.match(metrics, /^portico_requests_total\{/m);
-    assert.equal(run("promtool", ["check", "metrics"], metrics), "");
+    assert.equal(run("promtool", ["check", "metrics"], { input: metrics }), "");
   });
 
   await t.test("nothing that is healthy raises an alert", async () => {

@@ -1,26 +1,20 @@
 // The binary, run as the chart and the sidecar example would run it.
 import { addresses } from "./network.ts";
 import assert from "node:assert/strict";
-import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { request, type IncomingMessage } from "node:http";
 import { test } from "node:test";
-import { connect } from "node:tls";
+import { serves } from "../support/certificates.ts";
 import { until } from "../support/processes.ts";
-import { fromSecret, inRepository, least, parseManifests, podOf, render, valuesWith } from "./chart.ts";
-import { call, listTools, openSession, startUpstream, textOf } from "./peers.ts";
-import { keys, makeCertificate, startPod } from "./pod.ts";
+import { inRepository } from "../support/programs.ts";
+import { fromSecret, least, parseManifests, podOf, render, valuesWith } from "./chart.ts";
+import { call, listTools, openSession, textOf } from "./client.ts";
+import { startPod } from "./pod.ts";
+import { keys, makeCertificate } from "./secrets.ts";
+import { startUpstream } from "./upstream.ts";
 
 const [podAddress] = addresses;
-
-async function servedCertificate(): Promise<string> {
-  const socket = connect(8443, podAddress);
-  await once(socket, "secureConnect");
-  const { fingerprint256 } = socket.getPeerCertificate();
-  socket.destroy();
-  return fingerprint256;
-}
 
 test("the rendered configuration starts the gateway, with every kind of value intact", async (t) => {
   const upstream = await startUpstream(t, "127.0.0.1", 8000);
@@ -65,9 +59,8 @@ test("new values, keys and certificates are taken up with no restart", async (t)
   await until(async () => (await listTools(pod.url)).includes("notes_where"), pod.output, 10);
 
   const renewed = { ...secrets, "gateway-tls": makeCertificate(t) };
-  const { fingerprint256 } = new X509Certificate(renewed["gateway-tls"]["tls.crt"]);
   pod.update(upgraded, renewed);
-  await until(async () => (await servedCertificate()) === fingerprint256, pod.output, 10);
+  await until(() => serves({ host: podAddress, port: 8443 }, renewed["gateway-tls"]["tls.crt"]), pod.output, 10);
 
   pod.update(upgraded, { ...renewed, portico: { ...keys, "ci-key": "next-key" } });
   await until(async () => (await call(pod.url, "notes_where")).status === 401, pod.output, 10);

@@ -3,13 +3,14 @@ import assert from "node:assert/strict";
 import { Agent } from "node:http";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasExited } from "../support/processes.ts";
 import { newTag, reportOf, resultOf } from "./client/client.ts";
 import { connectBoth, openSession } from "./client/connect.ts";
 import { answersFor, StatelessClient } from "./client/stateless.ts";
 import { assertOneSession, hold } from "./rig/checks.ts";
 import { startFleet, storeIs } from "./rig/fleet.ts";
 import { Replica } from "./rig/replica.ts";
-import { eventually, hasExited, Rig } from "./rig/rig.ts";
+import { eventually, Rig } from "./rig/rig.ts";
 import { KINDS, startUpstreams } from "./rig/upstreams.ts";
 
 const timing = (delay: string, timeout: string) => ({

@@ -1,6 +1,5 @@
 // The shapes that the mock servers and the clients share.
-
-export type Json = Record<string, unknown>;
+import { RESERVED, type Json } from "../support/protocol.ts";
 
 export interface Message {
   id?: number | string | null;
@@ -25,9 +24,6 @@ export interface Report {
   answer?: string;
 }
 
-export const STATELESS = "2026-07-28";
-export const SESSION = "2025-11-25";
-export const RESERVED = "io.modelcontextprotocol/";
 export const TASKS = { extensions: { [`${RESERVED}tasks`]: {} } };
 export const UPDATED = "notifications/resources/updated";
 export const TOOLS_CHANGED = "notifications/tools/list_changed";

@@ -1,16 +1,16 @@
 // Changes to the config, secret files and certificates of a running gateway.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { swapData, writeInPlace } from "../support/volume.ts";
 import { errorOf, newTag, reportOf, resultOf } from "./client/client.ts";
 import { connect, connectBoth, ERAS, openSession } from "./client/connect.ts";
 import { answersFor, StatelessClient } from "./client/stateless.ts";
 import { noteOf, TOOLS_CHANGED } from "./messages.ts";
-import { Authority } from "./rig/certificates.ts";
+import { Authority } from "./rig/authority.ts";
 import { admitted, assertHears, assertOneSession, distinct, hold } from "./rig/checks.ts";
 import { keyTables, Replica } from "./rig/replica.ts";
 import { eventually, Rig } from "./rig/rig.ts";
 import { KINDS, startUpstream, startUpstreams, stdioTable } from "./rig/upstreams.ts";
-import { swapData, writeInPlace } from "./rig/volume.ts";
 
 const alice = { key: "alice" };
 const policy = (allow: string): string => `[[policy]]\nwho = ["*"]\nallow = ["${allow}"]\n`;

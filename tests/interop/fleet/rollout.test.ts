@@ -4,7 +4,7 @@ import { test } from "node:test";
 import type { Client } from "./client/client.ts";
 import { connect, ERAS, openSession } from "./client/connect.ts";
 import { noteOf } from "./messages.ts";
-import { Authority } from "./rig/certificates.ts";
+import { Authority } from "./rig/authority.ts";
 import { assertHears, assertOneSession } from "./rig/checks.ts";
 import { startFleet, storeIs } from "./rig/fleet.ts";
 import { Load } from "./rig/load.ts";

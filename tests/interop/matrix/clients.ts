@@ -1,17 +1,16 @@
 // The clients of the matrix, and a handle on one of their drivers.
 import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
-import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Era, Operation, Target } from "../clients/driver.ts";
-import { inInterop, node, python } from "../support/programs.ts";
+import { inInterop, inRepository, node, python } from "../support/programs.ts";
 
-export interface Client {
+interface Client {
   name: string;
   era: Era;
   command: string[];
 }
 
-const rmcp = process.env.RMCP_CLIENT_BIN ?? join(import.meta.dirname, "../../../target/debug/examples/rmcp-client");
+const rmcp = process.env.RMCP_CLIENT_BIN ?? inRepository("target/debug/examples/rmcp-client");
 
 const inBothEras = (name: string, command: string[]): Client[] =>
   (["stateless", "session"] as const).map((era) => ({ name: `${name}, ${era}`, era, command }));
@@ -25,13 +24,13 @@ export const clients: Client[] = [
   ...inBothEras("rmcp", [rmcp]),
 ];
 
-export interface Greeting {
+interface Greeting {
   protocolVersion: string;
   instructions?: string | null;
 }
 
 /** A question or a notification that reached the client. */
-export interface Event {
+interface Event {
   event: string;
   params: Record<string, unknown> | null;
 }

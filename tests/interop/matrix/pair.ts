@@ -12,19 +12,19 @@ export interface Check {
   run: (pair: Pair) => Promise<void>;
 }
 
-export interface Content {
+interface Content {
   type: string;
   text?: string;
   [member: string]: unknown;
 }
 
-export interface CallResult {
+interface CallResult {
   content: Content[];
   structuredContent?: unknown;
   isError?: boolean;
 }
 
-export interface Tool {
+interface Tool {
   name: string;
   inputSchema: { properties?: Record<string, Record<string, unknown>> };
 }

@@ -3,13 +3,13 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import type { Address, Era } from "../clients/driver.ts";
 import { freePort, listening, start } from "../support/processes.ts";
-import { inInterop, node, python } from "../support/programs.ts";
+import { inInterop, node, published, python } from "../support/programs.ts";
 import { everythingChecks } from "./everything.ts";
 import { filesystemChecks } from "./filesystem.ts";
 import { fixtureChecks } from "./fixture.ts";
 import type { Check } from "./pair.ts";
 
-export interface Started {
+interface Started {
   address: Address;
   stop: () => Promise<unknown>;
 }
@@ -26,8 +26,6 @@ export interface Server {
   /** `folder` is the root that the clients offer. */
   start: (folder: string) => Promise<Started>;
 }
-
-const published = (name: string): string => inInterop(`node_modules/@modelcontextprotocol/${name}/dist/index.js`);
 
 async function listen(path: string, program: string, args: (port: string) => string[]): Promise<Started> {
   const port = await freePort();
@@ -61,12 +59,10 @@ const everything = (transport: Server["transport"], begin: Server["start"]): Ser
 const everythingAt = (path: string, mode: string) => (): Promise<Started> =>
   listen(path, node, () => ["--import", inInterop("servers/loopback.ts"), published("server-everything"), mode]);
 
-export const typescript2 = fixture("typescript2", "stateless", node, "typescript-2.ts");
-
 /** Each lineup shares a gateway. The copies of server-everything are apart because they claim the same URIs. */
 export const lineups: Server[][] = [
   [
-    typescript2,
+    fixture("typescript2", "stateless", node, "typescript-2.ts"),
     fixture("typescript1", "session", node, "typescript-1.ts"),
     fixture("python", "stateless", python, "sdk_server.py"),
     fixture("fastmcp", "stateless", python, "fastmcp_server.py"),

@@ -6,21 +6,20 @@ import type { Address } from "../clients/driver.ts";
 import { scratchFolder } from "../support/folder.ts";
 import { countRequests } from "../support/metrics.ts";
 import { until } from "../support/processes.ts";
+import { VERSIONS } from "../support/protocol.ts";
 import { clients, Driver } from "./clients.ts";
 import { fixtureChecks, interview } from "./fixture.ts";
 import { Pair } from "./pair.ts";
 import { lineups, type Server } from "./servers.ts";
 
 /** One gateway, or several behind a load balancer. */
-export interface Front {
+interface Front {
   url: string;
   caFile?: string;
   /** The origin of each replica's admin address. */
   admins: string[];
   stop: () => Promise<unknown>;
 }
-
-const VERSIONS = { stateless: "2026-07-28", session: "2025-11-25" };
 
 // JSON strings and arrays are valid TOML.
 const upstreamTable = (name: string, address: Address): string =>

@@ -1,9 +1,7 @@
 // A real authorization server, oidc-provider, that issues JWT access tokens for the resource asked for.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import Provider, { type ClientMetadata } from "oidc-provider";
+import { listen } from "../support/listener.ts";
 
 const SCOPES = ["mcp", "write", "upstream"];
 
@@ -15,7 +13,7 @@ export interface AuthorizationServer {
   /** The grant type of each token that was issued. */
   grants: string[];
   registrations: () => number;
-  stop: () => void;
+  stop: () => Promise<void>;
 }
 
 const machineClient: ClientMetadata = {
@@ -27,9 +25,8 @@ const machineClient: ClientMetadata = {
 };
 
 export async function startProvider(tokenSeconds = 600): Promise<AuthorizationServer> {
-  const http = createServer().listen(0, "127.0.0.1");
-  await once(http, "listening");
-  const issuer = `http://127.0.0.1:${(http.address() as AddressInfo).port}`;
+  const { address, stop } = await listen((request, response): unknown => handle(request, response));
+  const issuer = `http://${address}`;
   const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
   const provider = new Provider(issuer, {
     jwks: { keys: [key] },
@@ -56,6 +53,5 @@ export async function startProvider(tokenSeconds = 600): Promise<AuthorizationSe
   provider.on("grant.success", ({ oidc }) => grants.push(String(oidc.params?.grant_type)));
   provider.on("registration_create.success", () => (registrations += 1));
   const handle = provider.callback();
-  http.on("request", (request, response) => void handle(request, response));
-  return { issuer, grants, registrations: () => registrations, stop: () => http.close().closeAllConnections() };
+  return { issuer, grants, registrations: () => registrations, stop };
 }

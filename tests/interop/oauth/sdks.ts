@@ -5,6 +5,7 @@ import { ClientCredentialsProvider } from "@modelcontextprotocol/sdk/client/auth
 import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { VERSIONS } from "../support/protocol.ts";
 import { authorize, REDIRECT } from "./browser.ts";
 import { machine } from "./provider.ts";
 
@@ -101,6 +102,6 @@ function open2(url: string, identity: Identity): Connection {
 }
 
 export const sdks: Sdk[] = [
-  { name: "TypeScript 1", version: "2025-11-25", needsLogin: UnauthorizedError, open: open1 },
-  { name: "TypeScript 2", version: "2026-07-28", needsLogin: v2.UnauthorizedError, open: open2 },
+  { name: "TypeScript 1", version: VERSIONS.session, needsLogin: UnauthorizedError, open: open1 },
+  { name: "TypeScript 2", version: VERSIONS.stateless, needsLogin: v2.UnauthorizedError, open: open2 },
 ];

@@ -1,12 +1,10 @@
 // An upstream that records which tools ran and which credentials reached it.
 import { createPublicKey, verify, type JsonWebKey } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
+import { listen } from "../support/listener.ts";
 
-export interface Claims {
+interface Claims {
   iss: string;
   sub: string;
   aud: string;
@@ -19,7 +17,7 @@ export interface Upstream {
   ran: string[];
   /** Every distinct `Authorization` header. */
   credentials: Set<string>;
-  stop: () => void;
+  stop: () => Promise<void>;
 }
 
 export const claimsOf = (token: string): Claims =>
@@ -55,9 +53,6 @@ export async function startUpstream(issuer?: string): Promise<Upstream> {
     }
     return server;
   });
-  const http = createServer().listen(0, "127.0.0.1");
-  await once(http, "listening");
-  const url = `http://127.0.0.1:${(http.address() as AddressInfo).port}/mcp`;
   const handle = toNodeHandler({
     async fetch(request) {
       const authorization = request.headers.get("authorization");
@@ -67,6 +62,7 @@ export async function startUpstream(issuer?: string): Promise<Upstream> {
       return new Response(null, { status: 401, headers: { "www-authenticate": 'Bearer error="invalid_token"' } });
     },
   });
-  http.on("request", (request, response) => void handle(request, response));
-  return { url, ran, credentials, stop: () => http.close().closeAllConnections() };
+  const { address, stop } = await listen(handle);
+  const url: string = `http://${address}/mcp`;
+  return { url, ran, credentials, stop };
 }

@@ -1,16 +1,13 @@
 // The page's JavaScript has the browser's globals and lies outside this folder, so it is checked on its own.
-import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
-import { inInterop, node } from "../support/programs.ts";
+import { run } from "../support/processes.ts";
+import { inInterop, inRepository, node } from "../support/programs.ts";
 
-const page = inInterop("../../src/admin/page");
+const page = inRepository("src/admin/page");
 
-function check(program: string, ...args: string[]): void {
-  const { status, stdout, stderr } = spawnSync(node, [inInterop(program), ...args], { cwd: page, encoding: "utf8" });
-  assert.equal(status, 0, stdout + stderr);
-}
+/** Throws unless the program is content. */
+const check = (program: string, ...args: string[]): string => run(node, [inInterop(program), ...args], { cwd: page });
 
 test("the page's scripts pass strict tsc", () => {
   check("node_modules/typescript/bin/tsc", "--project", inInterop("page/lint"));

@@ -8,8 +8,9 @@ import type { Browser, BrowserContextOptions, Locator, Page } from "playwright-c
 import type { Fixture } from "../conformance/fixture/http.ts";
 import { startGateway, type Gateway } from "../support/gateway.ts";
 import { freePort, until } from "../support/processes.ts";
+import { callTool } from "../support/requests.ts";
 import { launchChromium } from "./browser.ts";
-import { call, startUpstream, tool } from "./peers.ts";
+import { startUpstream, tool } from "./upstream.ts";
 
 const markup = `<img src=x onerror=alert(1)><script>alert(2)</script></td><marquee>&amp;`;
 
@@ -170,7 +171,7 @@ describe("with upstreams of every kind", () => {
       await locator.filter({ hasText: markup }).first().waitFor();
       assert.equal(await page.locator("body :is(img, script, marquee), main a").count(), 0);
     };
-    await call(gateway.url, markup);
+    await callTool(gateway.url, markup);
     await shows(page.locator("#recent tbody tr"), /unknown/);
     await upstream(page, "rude").getByRole("button").click();
     await assertIsText(upstream(page, "rude").locator(".last-error"));
@@ -198,7 +199,7 @@ describe("with upstreams of every kind", () => {
     let isSending = true;
     const traffic = (async () => {
       for (let count = 0; isSending; count++) {
-        await call(gateway.url, "weather_forecast", { ms: 40, fail: count % 2 === 0 });
+        await callTool(gateway.url, "weather_forecast", { ms: 40, fail: count % 2 === 0 });
       }
     })();
     try {
@@ -212,7 +213,7 @@ describe("with upstreams of every kind", () => {
     assert.notEqual(await page.locator("#rate .line").getAttribute("d"), idle);
     assert.match((await page.locator("#latency .line.p99_ms").getAttribute("d")) ?? "", /^M[\d., Mh]+$/);
 
-    await call(gateway.url, "legacy_t10");
+    await callTool(gateway.url, "legacy_t10");
     const calls = page.locator("#recent tbody tr");
     await shows(calls.first(), /^\d\d:\d\d:\d\d \S*t10 legacy stateless checked ok [\d.]+ [mµ]?s$/);
     await page.getByLabel("Failures only").check();
@@ -333,17 +334,15 @@ test("an unreachable gateway is announced, and the last facts stay", async (t) =
 test("a row keeps its focus and stays open when its upstream goes down and moves up", async (t) => {
   const [steady, failing] = await Promise.all([startUpstream({}), startUpstream({ tools: [tool("work", "")] })]);
   t.after(steady.stop);
-  let stopping: Promise<void> | undefined;
-  const stopFailing = () => (stopping ??= failing.stop());
-  t.after(stopFailing);
+  t.after(failing.stop);
   const gateway = await startOwn(t, `[upstreams]\na.url = "${steady.url}"\nb.url = "${failing.url}"`);
   const page = await visit(gateway.admin);
   await shows(upstreamNames(page), ["a", "b"]);
   await tabTo(upstream(page, "b").getByRole("button"));
   await page.keyboard.press("Enter");
 
-  await stopFailing();
-  await call(gateway.url, "b_work");
+  await failing.stop();
+  await callTool(gateway.url, "b_work");
   await shows(upstreamNames(page), ["b", "a"]);
   await shows(upstream(page, "b").locator(".facts"), /is down.*Last error/);
   assert.ok(await hasFocus(upstream(page, "b").getByRole("button")));

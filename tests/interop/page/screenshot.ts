@@ -3,9 +3,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { startGateway } from "../support/gateway.ts";
 import { freePort } from "../support/processes.ts";
-import { inInterop, node } from "../support/programs.ts";
+import { node, published } from "../support/programs.ts";
+import { callTool } from "../support/requests.ts";
 import { launchChromium } from "./browser.ts";
-import { call, startUpstream, tool } from "./peers.ts";
+import { startUpstream, tool } from "./upstream.ts";
 
 const [path, seconds = "116"] = process.argv.slice(2);
 if (!path) throw new Error("usage: screenshot.ts FILE [SECONDS]");
@@ -27,7 +28,7 @@ const wiki = await startUpstream({
   tools: [tool("read_page", "Read a page as Markdown."), tool("edit_page", "Replace a section of a page.")],
 });
 const crm = await startUpstream({ isSessionEra: true, tools: [tool("find_account", "Look up a customer.")] });
-const everything = inInterop("node_modules/@modelcontextprotocol/server-everything/dist/index.js");
+const everything = published("server-everything");
 const gateway = await startGateway(`
   [upstreams]
   tickets = { url = "${tickets.url}" }
@@ -45,7 +46,7 @@ async function sendTraffic(stop: AbortSignal): Promise<void> {
     const ms = 3 + Math.random() ** 3 * (25 + 50 * spell);
     const args = { ms, fail: Math.random() < 0.02 + 0.12 * spell };
     const name = names[Math.floor(Math.random() * names.length)] ?? "";
-    await Promise.all([call(gateway.url, name, args), sleep(110 + 30 * Math.sin(second / 7) - second / 3)]);
+    await Promise.all([callTool(gateway.url, name, args), sleep(110 + 30 * Math.sin(second / 7) - second / 3)]);
   }
 }
 

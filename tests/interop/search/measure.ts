@@ -7,13 +7,14 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { networkInterfaces, tmpdir } from "node:os";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { makeFolder, removeFolder } from "../support/folder.ts";
 import { startGateway } from "../support/gateway.ts";
 import { until } from "../support/processes.ts";
-import { inInterop, node } from "../support/programs.ts";
+import { inRepository, node } from "../support/programs.ts";
 
 interface Server {
   registry: "npm" | "pypi";
@@ -45,7 +46,7 @@ function install({ registry, packages, command: [program, ...args] }: Server): s
   const fromNpm = Object.values(servers).flatMap((server) => (server.registry === "npm" ? server.packages : []));
   const pins = registry === "npm" ? fromNpm : packages;
   const digest = createHash("sha256").update(pins.join(" ")).digest("hex").slice(0, 12);
-  const folder = inInterop(`../../target/search-servers/${digest}`);
+  const folder = inRepository(`target/search-servers/${digest}`);
   const done = join(folder, ".installed");
   if (!existsSync(done)) {
     mkdirSync(folder, { recursive: true });
@@ -145,8 +146,8 @@ async function measure(home: string): Promise<void> {
 if (options.isolated) {
   if (Object.keys(networkInterfaces()).length > 0) throw new Error("--isolated is for a new network namespace");
   run("ip", "link", "set", "lo", "up");
-  const home = mkdtempSync(join(tmpdir(), "portico-search-"));
-  await measure(home).finally(() => rmSync(home, { recursive: true, force: true }));
+  const home = makeFolder();
+  await measure(home).finally(() => removeFolder(home));
 } else {
   Object.values(servers).forEach(install);
   const again = [node, import.meta.filename, "--isolated", ...process.argv.slice(2)];

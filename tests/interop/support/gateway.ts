@@ -1,10 +1,9 @@
 // Runs the Portico binary under test.
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { freePort, start, until, type Running } from "./processes.ts";
-
-export const binary = process.env.PORTICO_BIN ?? join(import.meta.dirname, "../../../target/debug/portico");
+import { makeFolder, removeFolder } from "./folder.ts";
+import { freePort, hasExited, start, until, type Running } from "./processes.ts";
+import { binary } from "./programs.ts";
 
 export interface Gateway extends Running {
   /** The MCP endpoint. */
@@ -13,44 +12,50 @@ export interface Gateway extends Running {
   admin: string;
   /** The local CA that signed the endpoint's certificate, when TLS is on. */
   caFile: string;
-  configFile: string;
 }
 
-export interface GatewayOptions {
+interface GatewayOptions {
   tls?: boolean;
   port?: number;
-  /** More lines for the `[listen]` table. */
-  listen?: string;
 }
+
+/** The status of a health check, or 0 if there is no answer. */
+export async function probe(url: string): Promise<number> {
+  const response = await fetch(url).catch(() => undefined);
+  await response?.body?.cancel().catch(() => {});
+  return response?.status ?? 0;
+}
+
+/** Waits until the health check at `url` passes, and fails at once if the gateway exits. */
+export function untilReady(running: Running, url: string): Promise<void> {
+  const isReady = async (): Promise<boolean> => {
+    if (hasExited(running)) throw new Error(`portico exited:\n${running.output()}`);
+    return (await probe(url)) === 200;
+  };
+  return until(isReady, () => `portico to be ready:\n${running.output()}`);
+}
+
+/** The start of a gateway.toml for these ports. It ends within the `[admin]` table. */
+export const configHead = (port: number, adminPort: number, listen: string): string => `state_dir = "state"
+[listen]
+address = "127.0.0.1:${port}"
+${listen}
+[admin]
+address = "127.0.0.1:${adminPort}"
+`;
 
 /** Starts Portico with `tables` (upstreams, auth and so on) and waits until it is ready. */
 export async function startGateway(tables: string, options: GatewayOptions = {}): Promise<Gateway> {
-  const folder = mkdtempSync(join(tmpdir(), "portico-interop-"));
-  const port = options.port ?? (await freePort());
-  const admin = `127.0.0.1:${await freePort()}`;
-  const configFile = join(folder, "gateway.toml");
-  const listen = [`address = "127.0.0.1:${port}"`, options.tls ? "" : "tls = false", options.listen ?? ""];
-  writeFileSync(
-    configFile,
-    ['state_dir = "state"', "[listen]", ...listen, "[admin]", `address = "${admin}"`, tables].join("\n"),
-  );
+  const [folder, port, adminPort] = [makeFolder(), options.port ?? (await freePort()), await freePort()];
+  const [configFile, admin] = [join(folder, "gateway.toml"), `http://127.0.0.1:${adminPort}`];
+  writeFileSync(configFile, configHead(port, adminPort, options.tls ? "" : "tls = false") + tables);
   const running = start(binary, ["serve", "--config", configFile]);
-  const ready = async (): Promise<boolean> => {
-    if (running.child.exitCode !== null) throw new Error(`portico exited:\n${running.output()}`);
-    const response = await fetch(`http://${admin}/readyz`).catch(() => undefined);
-    return response?.ok ?? false;
-  };
-  await until(ready, () => `portico to be ready:\n${running.output()}`);
+  await untilReady(running, `${admin}/readyz`);
   return {
     ...running,
     url: `${options.tls ? "https" : "http"}://localhost:${port}/mcp`,
-    admin: `http://${admin}`,
+    admin,
     caFile: join(folder, "state", "ca.pem"),
-    configFile,
-    stop: async () => {
-      const code = await running.stop();
-      rmSync(folder, { recursive: true, force: true });
-      return code;
-    },
+    stop: () => running.stop().finally(() => removeFolder(folder)),
   };
 }

@@ -1,12 +1,17 @@
-// Reads Portico's request counter.
+// Reads Portico's metrics.
 
-/** Sums `portico_requests_total` over the series that have all of `labels`, on every admin address. */
-export async function countRequests(admins: string[], labels: Record<string, string>): Promise<number> {
-  const pages = await Promise.all(admins.map(async (admin) => (await fetch(`${admin}/metrics`)).text()));
-  const wanted = Object.entries(labels).map(([name, value]) => `${name}="${value}"`);
-  let total = 0;
-  for (const [, series = "", value] of pages.join("\n").matchAll(/^portico_requests_total\{(.*)\} (\S+)$/gm)) {
-    if (wanted.every((label) => series.split(",").includes(label))) total += Number(value);
-  }
-  return total;
+type Labels = Record<string, string>;
+
+export const scrape = async (admin: string): Promise<string> => (await fetch(`${admin}/metrics`)).text();
+
+/** Sums the series that have all of `labels`, on every admin address. */
+export async function sumMetric(admins: string[], name: string, labels: Labels = {}): Promise<number> {
+  const pages = await Promise.all(admins.map(scrape));
+  const wanted = Object.entries(labels).map(([label, value]) => `${label}="${value}"`);
+  return [...pages.join("\n").matchAll(new RegExp(`^${name}(?:\\{(.*)\\})? (\\S+)$`, "gm"))]
+    .filter(([, series = ""]) => wanted.every((label) => series.split(",").includes(label)))
+    .reduce((total, [, , value]) => total + Number(value), 0);
 }
+
+export const countRequests = (admins: string[], labels: Labels): Promise<number> =>
+  sumMetric(admins, "portico_requests_total", labels);

@@ -1,5 +1,5 @@
 // Starts and stops the programs that a test needs, all on loopback.
-import { spawn, type ChildProcess } from "node:child_process";
+import { spawn, spawnSync, type ChildProcess, type SpawnSyncOptions } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -33,17 +33,31 @@ export function start(command: string, args: string[], env: Record<string, strin
       resolve(null);
     });
   });
-  const kill = (): void => void child.kill("SIGKILL");
-  process.once("exit", kill);
+  const force = (): void => void child.kill("SIGKILL");
+  process.once("exit", force);
   const stop = async (): Promise<number | null> => {
     child.kill("SIGTERM");
-    const timer = setTimeout(kill, 30_000);
+    const timer = setTimeout(force, 30_000);
     const code = await exited;
     clearTimeout(timer);
-    process.off("exit", kill);
+    process.off("exit", force);
     return code;
   };
   return { child, output: () => output, stop };
+}
+
+export async function kill(running: Running): Promise<void> {
+  running.child.kill("SIGKILL");
+  await running.stop();
+}
+
+export const hasExited = ({ child }: Running): boolean => child.exitCode !== null || child.signalCode !== null;
+
+/** Runs a program to its end and gives its stdout. A failure throws all that it wrote. */
+export function run(program: string, args: string[], options: SpawnSyncOptions = {}): string {
+  const { status, error, stdout, stderr } = spawnSync(program, args, { ...options, encoding: "utf8" });
+  if (status !== 0) throw error ?? new Error(`${program} failed:\n${stdout}${stderr}`);
+  return stdout;
 }
 
 /** Polls until `check` holds. `describe` names what was awaited if it never does. */

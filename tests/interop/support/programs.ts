@@ -1,7 +1,13 @@
-// Where `run` installs the interpreters that the peers need.
+// Where the repository's files are, and the programs that `run` installs or builds.
 import { join } from "node:path";
 
 export const inInterop = (path: string): string => join(import.meta.dirname, "..", path);
+export const inRepository = (path: string): string => inInterop(join("../..", path));
 
+export const binary = process.env.PORTICO_BIN ?? inRepository("target/debug/portico");
 export const node = process.execPath;
 export const python = inInterop(".venv/bin/python");
+
+/** The script of one of the official npm packages. */
+export const published = (name: string): string =>
+  inInterop(`node_modules/@modelcontextprotocol/${name}/dist/index.js`);

@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import type { Agent } from "node:http";
 import type { Era } from "../../clients/driver.ts";
-import type { Json, Message, Report } from "../messages.ts";
+import type { Json } from "../../support/protocol.ts";
+import type { Message, Report } from "../messages.ts";
 import { Exchange, type Outgoing } from "./exchange.ts";
 
 export interface ClientOptions {

@@ -2,6 +2,7 @@
 import http, { type Agent, type IncomingHttpHeaders } from "node:http";
 import https from "node:https";
 import { until } from "../../support/processes.ts";
+import { MEDIA_HEADERS } from "../../support/protocol.ts";
 import { encode, type Message } from "../messages.ts";
 
 export interface Outgoing {
@@ -31,7 +32,7 @@ export class Exchange {
     this.id = message?.id;
     const request = (url.startsWith("https") ? https : http).request(url, {
       method,
-      headers: { "content-type": "application/json", accept: "application/json, text/event-stream", ...headers },
+      headers: { ...MEDIA_HEADERS, ...headers },
       agent: agent ?? false,
       ca,
       // Quiet streams get a comment every 15 s.

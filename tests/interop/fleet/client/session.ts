@@ -1,6 +1,7 @@
 // A 2025-11-25 client.
 import assert from "node:assert/strict";
-import { SESSION, type Json, type Message } from "../messages.ts";
+import { greeting, inSession, type Json } from "../../support/protocol.ts";
+import type { Message } from "../messages.ts";
 import { answerTo, Client, newTag, reportOf, resultOf } from "./client.ts";
 import type { Exchange, Outgoing } from "./exchange.ts";
 
@@ -9,13 +10,9 @@ export class SessionClient extends Client {
   #headers: Record<string, string> = {};
 
   async initialize(): Promise<this> {
-    const exchange = this.request("initialize", {
-      protocolVersion: SESSION,
-      capabilities: { elicitation: { form: {} } },
-      clientInfo: { name: "fleet", version: "1" },
-    });
+    const exchange = this.request("initialize", greeting({ elicitation: { form: {} } }));
     await resultOf(exchange);
-    this.#headers = { "mcp-session-id": exchange.headers["mcp-session-id"] as string, "mcp-protocol-version": SESSION };
+    this.#headers = inSession(exchange.headers["mcp-session-id"] as string);
     await this.#tell({ method: "notifications/initialized" });
     return this;
   }

@@ -1,5 +1,6 @@
 // A 2026-07-28 client.
-import { RESERVED, STATELESS, TASKS, type Json, type Message } from "../messages.ts";
+import { stateless, type Json } from "../../support/protocol.ts";
+import { TASKS, type Message } from "../messages.ts";
 import { answerTo, Client } from "./client.ts";
 import type { Exchange } from "./exchange.ts";
 
@@ -13,15 +14,8 @@ export class StatelessClient extends Client {
   readonly era = "stateless";
 
   request(method: string, params: Json = {}): Exchange {
-    const name = (params.name ?? params.taskId) as string | undefined;
-    const _meta = {
-      [`${RESERVED}protocolVersion`]: STATELESS,
-      [`${RESERVED}clientCapabilities`]: { elicitation: { form: {} }, ...TASKS },
-    };
-    return this.send({
-      headers: { "mcp-protocol-version": STATELESS, "mcp-method": method, ...(name && { "mcp-name": name }) },
-      message: { id: this.nextId(), method, params: { ...params, _meta } },
-    });
+    const request = stateless(method, params, { elicitation: { form: {} }, ...TASKS });
+    return this.send({ headers: request.headers, message: { id: this.nextId(), method, params: request.params } });
   }
 
   async attempt(name: string, args: Json): Promise<Exchange> {

@@ -1,6 +1,7 @@
 // One session of a 2025-11-25 server, on either transport.
 import { randomUUID } from "node:crypto";
-import { SESSION, UPDATED, type Json, type Message } from "../messages.ts";
+import { VERSIONS, type Json } from "../../support/protocol.ts";
+import { UPDATED, type Message } from "../messages.ts";
 import type { Channel } from "./channel.ts";
 import { note } from "./settings.ts";
 import { answerIn, capabilities, changes, LEVELS, lists, question, runTool, uri } from "./tools.ts";
@@ -38,7 +39,7 @@ export class Session {
   #result(method: string, params: Json): Json | undefined {
     switch (method) {
       case "initialize":
-        return { protocolVersion: SESSION, capabilities, serverInfo: { name: "mock", version: "1" } };
+        return { protocolVersion: VERSIONS.session, capabilities, serverInfo: { name: "mock", version: "1" } };
       case "ping":
         return {};
       case "logging/setLevel":

@@ -1,7 +1,8 @@
 // A 2026-07-28 server that checks bodies against headers, so that calls to it are streamed.
 import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
-import { RESERVED, STATELESS, TASKS, UPDATED, type Json, type Message } from "../messages.ts";
+import { RESERVED, VERSIONS, type Json } from "../../support/protocol.ts";
+import { TASKS, UPDATED, type Message } from "../messages.ts";
 import { httpChannel } from "./channel.ts";
 import { note } from "./settings.ts";
 import { answerIn, capabilities, changes, LEVELS, lists, question, runTool, uri } from "./tools.ts";
@@ -35,7 +36,7 @@ export async function serveStateless(request: IncomingMessage, response: ServerR
 
   switch (method) {
     case "server/discover":
-      return succeed({ supportedVersions: [STATELESS], capabilities: { ...capabilities, ...TASKS } });
+      return succeed({ supportedVersions: [VERSIONS.stateless], capabilities: { ...capabilities, ...TASKS } });
     case "subscriptions/listen": {
       const [_meta, notifications] = [{ [`${RESERVED}subscriptionId`]: id }, params.notifications as Json];
       channel.send({ method: "notifications/subscriptions/acknowledged", params: { _meta, notifications } });

@@ -1,11 +1,12 @@
 // What a mock server offers, in either era.
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { encode, noteOf, type Json, type Report } from "../messages.ts";
+import type { Json } from "../../support/protocol.ts";
+import { encode, noteOf, type Report } from "../messages.ts";
 import type { Channel } from "./channel.ts";
 import { journal, note, settings } from "./settings.ts";
 
-export interface Call {
+interface Call {
   params: Json;
   channel: Channel;
   state: { session: string; count: number };
@@ -19,7 +20,7 @@ export const capabilities = { tools: { listChanged: true }, resources: { subscri
 export const uri = noteOf(settings.upstream);
 export const changes = new EventEmitter().setMaxListeners(0);
 
-export const argumentsOf = (params: Json) => params.arguments as { tag: string; ms?: number };
+const argumentsOf = (params: Json) => params.arguments as { tag: string; ms?: number };
 
 export const question = (params: Json) => ({
   method: "elicitation/create",

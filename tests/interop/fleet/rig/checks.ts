@@ -27,7 +27,7 @@ export async function assertHears(stream: Exchange, client: Client, upstream: st
   }, "an update");
 }
 
-export interface Held {
+interface Held {
   tag: string;
   call: Exchange;
   server: string;

@@ -1,8 +1,6 @@
 // A receiver of OTLP/HTTP with JSON.
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
+import { listen } from "../../support/listener.ts";
 import { eventually, type Rig } from "./rig.ts";
 
 type Attributes = { key: string; value: { stringValue?: string } }[];
@@ -24,7 +22,7 @@ interface Export {
 }
 
 /** Its attributes include those of its resource. */
-export type Span = Omit<WireSpan, "attributes"> & { attributes: Record<string, string | undefined> };
+type Span = Omit<WireSpan, "attributes"> & { attributes: Record<string, string | undefined> };
 
 const flatten = ({ resourceSpans }: Export): Span[] =>
   resourceSpans.flatMap(({ resource, scopeSpans }) =>
@@ -43,11 +41,11 @@ export class Collector {
   /** While set, exports are counted and never answered. */
   isStuck = false;
   exports = 0;
-  #port = 0;
+  #address = "";
 
   static async start(rig: Rig): Promise<Collector> {
     const collector = new Collector();
-    const server = createServer((request, response) => {
+    const { address, stop } = await listen((request, response) => {
       collector.exports++;
       if (collector.isStuck) return;
       const isJson = request.headers["content-type"]?.startsWith("application/json");
@@ -57,15 +55,14 @@ export class Collector {
         .then((body) => collector.spans.push(...flatten(body as Export)))
         .then(() => response.setHeader("content-type", "application/json").end("{}"))
         .catch(() => response.writeHead(400).end());
-    }).listen(0, "127.0.0.1");
-    await once(server, "listening");
-    collector.#port = (server.address() as AddressInfo).port;
-    rig.defer(() => server.close().closeAllConnections());
+    });
+    collector.#address = address;
+    rig.defer(stop);
     return collector;
   }
 
   table(sample = "1.0"): string {
-    return `[traces]\nendpoint = "http://127.0.0.1:${this.#port}"\nsample = ${sample}\n`;
+    return `[traces]\nendpoint = "http://${this.#address}"\nsample = ${sample}\n`;
   }
 
   of(traceId: string): Span[] {

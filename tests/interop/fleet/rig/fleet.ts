@@ -3,7 +3,7 @@ import { Replica, type ReplicaOptions } from "./replica.ts";
 import { eventually, type Rig } from "./rig.ts";
 import { Valkey } from "./valkey.ts";
 
-export interface Fleet {
+interface Fleet {
   valkey: Valkey;
   replicas: [Replica, Replica, Replica];
   /** Starts one more. */

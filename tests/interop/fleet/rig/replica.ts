@@ -1,9 +1,11 @@
 // One gateway that can be reconfigured, killed and started again at the same address.
 import { join } from "node:path";
-import { binary } from "../../support/gateway.ts";
-import { freePort, until, type Running } from "../../support/processes.ts";
-import { hasExited, kill, type Rig } from "./rig.ts";
-import { swapData, type Files } from "./volume.ts";
+import { configHead, probe, untilReady } from "../../support/gateway.ts";
+import { sumMetric } from "../../support/metrics.ts";
+import { freePort, kill, until, type Running } from "../../support/processes.ts";
+import { binary } from "../../support/programs.ts";
+import { swapData, type Files } from "../../support/volume.ts";
+import type { Rig } from "./rig.ts";
 
 export interface ReplicaOptions {
   /** More lines for the `[listen]` table. */
@@ -33,14 +35,8 @@ export class Replica {
     this.port = port;
     this.url = `${hasTls ? "https" : "http"}://127.0.0.1:${port}/mcp`;
     this.admin = `http://127.0.0.1:${adminPort}`;
-    this.#head = `state_dir = "state"
-[admin]
-address = "127.0.0.1:${adminPort}"
-[listen]
-address = "127.0.0.1:${port}"
-tls = ${hasTls ? '{ cert = "cert.pem", key = "key.pem" }' : "false"}
-${options.listen ?? ""}
-`;
+    const tls = hasTls ? '{ cert = "cert.pem", key = "key.pem" }' : "false";
+    this.#head = configHead(port, adminPort, `tls = ${tls}\n${options.listen ?? ""}`);
   }
 
   static async start(rig: Rig, tables: string, options: ReplicaOptions = {}): Promise<Replica> {
@@ -53,9 +49,7 @@ ${options.listen ?? ""}
   async restart(): Promise<void> {
     const [program, ...args] = [...(this.#options.wrapper ?? []), binary];
     this.running = this.#rig.start(program, [...args, "serve", "--config", join(this.#folder, "gateway.toml")]);
-    const describe = (): string => `portico to be ready:\n${this.running.output()}`;
-    await until(async () => hasExited(this.running) || (await this.probe("readyz")) === 200, describe);
-    if (hasExited(this.running)) throw new Error(`portico exited:\n${this.running.output()}`);
+    await untilReady(this.running, `${this.admin}/readyz`);
   }
 
   kill(): Promise<void> {
@@ -85,20 +79,12 @@ ${options.listen ?? ""}
     });
   }
 
-  /** The status of a health check, or 0 if there is no answer. */
-  async probe(path: "readyz" | "healthz"): Promise<number> {
-    const response = await fetch(`${this.admin}/${path}`).catch(() => undefined);
-    await response?.body?.cancel().catch(() => {});
-    return response?.status ?? 0;
+  probe(path: "readyz" | "healthz"): Promise<number> {
+    return probe(`${this.admin}/${path}`);
   }
 
-  /** Sums the series that have all of `labels`. */
-  async metric(name: string, labels: Record<string, string> = {}): Promise<number> {
-    const page = await (await fetch(`${this.admin}/metrics`)).text();
-    const wanted = Object.entries(labels).map(([label, value]) => `${label}="${value}"`);
-    return [...page.matchAll(new RegExp(`^${name}(?:\\{(.*)\\})? (\\S+)$`, "gm"))]
-      .filter(([, series = ""]) => wanted.every((label) => series.split(",").includes(label)))
-      .reduce((total, [, , value]) => total + Number(value), 0);
+  metric(name: string, labels?: Record<string, string>): Promise<number> {
+    return sumMetric([this.admin], name, labels);
   }
 }
 

@@ -1,17 +1,12 @@
 // A scratch folder and the processes that use it, taken down last first.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
-import { start, until, type Running } from "../../support/processes.ts";
+import { makeFolder, removeFolder } from "../../support/folder.ts";
+import { kill, start, until, type Running } from "../../support/processes.ts";
 import { Journal } from "../mock/journal.ts";
 
-export async function kill(running: Running): Promise<void> {
-  running.child.kill("SIGKILL");
-  await running.stop();
-}
-
-export const hasExited = ({ child }: Running): boolean => child.exitCode !== null || child.signalCode !== null;
+export { hasExited } from "../../support/processes.ts";
 
 /** Waits for a condition that should hold within moments, with room for a busy machine. */
 export const eventually = (what: string, check: () => boolean | Promise<boolean>): Promise<void> =>
@@ -33,7 +28,7 @@ export async function settles(assertion: () => unknown, seconds = 20): Promise<v
 }
 
 export class Rig {
-  readonly #folder = mkdtempSync(join(tmpdir(), "portico-fleet-"));
+  readonly #folder = makeFolder();
   readonly #cleanups: (() => unknown)[] = [];
   readonly journal = new Journal(this.#folder);
 
@@ -58,7 +53,7 @@ export class Rig {
 
   async stop(): Promise<void> {
     for (const cleanup of this.#cleanups.splice(0)) await cleanup();
-    rmSync(this.#folder, { recursive: true, force: true, maxRetries: 5 });
+    removeFolder(this.#folder);
   }
 }
 

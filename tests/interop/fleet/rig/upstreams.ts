@@ -1,9 +1,9 @@
 // Starts mock upstreams, and writes their tables.
 import { join } from "node:path";
-import { freePort, until, type Running } from "../../support/processes.ts";
+import { freePort, kill, until, type Running } from "../../support/processes.ts";
 import { node } from "../../support/programs.ts";
 import type { Settings } from "../mock/settings.ts";
-import { kill, type Rig } from "./rig.ts";
+import type { Rig } from "./rig.ts";
 
 export const KINDS: Settings["kind"][] = ["stateless", "session", "stdio"];
 

@@ -1,7 +1,6 @@
 // A Valkey that keeps nothing on disk.
-import { execFileSync } from "node:child_process";
-import { freePort, listening, type Running } from "../../support/processes.ts";
-import { kill, type Rig } from "./rig.ts";
+import { freePort, kill, listening, run, type Running } from "../../support/processes.ts";
+import type { Rig } from "./rig.ts";
 
 export class Valkey {
   readonly #rig: Rig;
@@ -34,7 +33,7 @@ export class Valkey {
 
   /** As when it is out of memory, or has been demoted: it answers, but takes no writes. */
   setWritable(isWritable: boolean): void {
-    execFileSync("valkey-cli", ["-p", String(this.#port), "config", "set", "maxmemory", isWritable ? "0" : "1"]);
+    run("valkey-cli", ["-p", String(this.#port), "config", "set", "maxmemory", isWritable ? "0" : "1"]);
   }
 
   freeze(): void {

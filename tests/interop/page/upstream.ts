@@ -1,11 +1,13 @@
-// Upstreams that list whatever they are given, and a client that makes single calls.
+// Upstreams that list whatever they are given.
 import { setTimeout as sleep } from "node:timers/promises";
-import { readMessage, serve, type Fixture } from "../conformance/fixture/http.ts";
+import type { Fixture } from "../conformance/fixture/http.ts";
 import { Offer } from "../conformance/fixture/offer/offer.ts";
-import { asRequest, codes, members, RpcError, type Json, type Request } from "../conformance/fixture/rpc.ts";
-import { reserved, validate, version } from "../conformance/fixture/stateless/validate.ts";
+import { codes, members, RpcError, type Json, type Request } from "../conformance/fixture/rpc.ts";
+import { serveRequests } from "../conformance/fixture/stateless/requests.ts";
+import { validate } from "../conformance/fixture/stateless/validate.ts";
+import { VERSIONS } from "../support/protocol.ts";
 
-export interface Listing {
+interface Listing {
   tools?: Json[];
   prompts?: Json[];
   resources?: Json[];
@@ -27,8 +29,8 @@ export function startUpstream(listing: Listing): Promise<Fixture> {
   const capabilities = { tools: {}, prompts: {}, resources: {} };
   const serverInfo = { name: "listing", version: "1" };
   const greeting: Record<string, Json> = isSessionEra
-    ? { initialize: { protocolVersion: "2025-11-25", capabilities, serverInfo }, ping: {} }
-    : { "server/discover": { supportedVersions: [version], capabilities } };
+    ? { initialize: { protocolVersion: VERSIONS.session, capabilities, serverInfo }, ping: {} }
+    : { "server/discover": { supportedVersions: [VERSIONS.stateless], capabilities } };
   const results: Record<string, Json> = {
     ...greeting,
     "tools/list": { tools },
@@ -48,35 +50,7 @@ export function startUpstream(listing: Listing): Promise<Fixture> {
     return { ...envelope, ...results[method] };
   }
 
-  return serve(async (incoming, reply) => {
-    if (incoming.method !== "POST") return reply.end(405);
-    const request = asRequest(await readMessage(incoming));
-    if (!request) return reply.end(202);
-    try {
-      if (!isSessionEra && !refusal) validate(request, incoming.headers, offer);
-    } catch (thrown) {
-      return reply.fail(400, request.id, RpcError.from(thrown));
-    }
-    await answer(request).then(
-      (result) => reply.succeed(request.id, result),
-      (thrown) => reply.fail(200, request.id, RpcError.from(thrown)),
-    );
-  });
-}
-
-/** Calls a tool as a stateless client, and resolves with the text of the answer. */
-export async function call(url: string, name: string, args: Json = {}): Promise<string> {
-  const _meta = { [`${reserved}protocolVersion`]: version, [`${reserved}clientCapabilities`]: {} };
-  const response = await fetch(url, {
-    method: "POST",
-    headers: {
-      "content-type": "application/json",
-      accept: "application/json, text/event-stream",
-      "mcp-protocol-version": version,
-      "mcp-method": "tools/call",
-      "mcp-name": name,
-    },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: args, _meta } }),
-  });
-  return response.text();
+  return serveRequests((request, headers) => {
+    if (!isSessionEra && !refusal) validate(request, headers, offer);
+  }, answer);
 }
