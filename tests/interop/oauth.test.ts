@@ -7,7 +7,7 @@ import { setDefaultCACertificates } from "node:tls";
 import { machine, startProvider, type AuthorizationServer } from "./oauth/provider.ts";
 import { Person, sdks, type Connection, type Identity, type Sdk } from "./oauth/sdks.ts";
 import { claimsOf, startUpstream, type Upstream } from "./oauth/upstream.ts";
-import { startGateway, type Gateway } from "./support/gateway.ts";
+import { gatewayFor, type Gateway } from "./support/gateway.ts";
 import { freePort } from "./support/processes.ts";
 import { greeting } from "./support/protocol.ts";
 import { post, type Reply } from "./support/requests.ts";
@@ -21,8 +21,7 @@ async function startPeers(t: TestContext, options: { guarded?: boolean; tokenSec
 }
 
 async function startTrusted(t: TestContext, tables: string, port?: number): Promise<Gateway> {
-  const gateway = await startGateway(tables, { tls: true, port });
-  t.after(gateway.stop);
+  const gateway = await gatewayFor(t, tables, { tls: true, port });
   setDefaultCACertificates([readFileSync(gateway.caFile, "utf8")]);
   return gateway;
 }

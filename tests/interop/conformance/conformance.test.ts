@@ -16,8 +16,9 @@ const revisions = [
   { revision: "2025-11-25", era: "session", scored: 30, unscored: 3 },
 ] as const;
 
-/** Unscored, and about resumable response streams, which are optional and which the fixture does not offer. */
-const unjudged = "server-sse-polling";
+const unjudged = new Map([
+  ["server-sse-polling", "it is unscored, and about resumable response streams, which the fixture does not offer"],
+]);
 
 /** The suite adds this check to any scenario, so it does not show that the scenario tested anything. */
 const schemaCheck = "wire-schema-valid";
@@ -59,9 +60,10 @@ function conformance(revision: Revision, upstream: Era, route: "direct" | "porti
     for (const { scenario } of known) assert.ok(results.has(scenario), `${scenario} is listed but does not exist`);
   });
 
-  for (const scenario of scenarios.filter((name) => name !== unjudged)) {
+  for (const scenario of scenarios) {
     const shortfall = known.find((entry) => entry.scenario === scenario);
-    it(shortfall ? `${scenario} falls short as listed` : scenario, () => judge(results.get(scenario) ?? [], shortfall));
+    const name = shortfall ? `${scenario} falls short as listed` : scenario;
+    it(name, { skip: unjudged.get(scenario) }, () => judge(results.get(scenario) ?? [], shortfall));
   }
 }
 

@@ -1,13 +1,11 @@
 // What the chart renders and what it refuses, and the image's build context.
 import assert from "node:assert/strict";
-import { globSync, readFileSync } from "node:fs";
+import { globSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
-import { inRepository } from "../support/programs.ts";
+import { inRepository, read } from "../support/repository.ts";
 import { chart, everything, find, fleet, helm, least, podOf, render, valuesWith } from "./chart.ts";
-
-const read = (path: string): string => readFileSync(inRepository(path), "utf8");
 
 test("helm lint passes", () => {
   for (const values of [least, everything])
@@ -99,7 +97,7 @@ test("the chart and the Dockerfile follow Cargo.toml's versions", () => {
 test("the image's build context holds every file that the sources embed", () => {
   const allowed = [...read("deploy/Dockerfile.dockerignore").matchAll(/^!(.*)$/gm)].map(([, path]) => path);
   const embedded = globSync(inRepository("src/**/*.rs")).flatMap((source) =>
-    [...readFileSync(source, "utf8").matchAll(/include_(?:str|bytes)!\("(.*?)"/g)].map(([, path = ""]) =>
+    [...read(source).matchAll(/include_(?:str|bytes)!\("(.*?)"/g)].map(([, path = ""]) =>
       relative(inRepository("."), join(dirname(source), path)),
     ),
   );

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { parseAllDocuments } from "yaml";
 import { run } from "../support/processes.ts";
-import { inRepository } from "../support/programs.ts";
+import { inRepository, read } from "../support/repository.ts";
 
 export const chart = inRepository("deploy/helm/portico");
 
@@ -98,6 +98,8 @@ export function parseManifests(text: string): Manifest[] {
   );
   return [...documents].map((document) => document.toJS() as Manifest | null).filter((manifest) => manifest !== null);
 }
+
+export const sidecar = (): Manifest[] => parseManifests(read("deploy/sidecar.yaml"));
 
 export const render = (values: object): Manifest[] =>
   parseManifests(helm(["template", "portico", chart, "--namespace", "gateway"], values));

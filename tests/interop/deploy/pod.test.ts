@@ -1,14 +1,11 @@
 // The binary, run as the chart and the sidecar example would run it.
 import { addresses } from "./network.ts";
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { request, type IncomingMessage } from "node:http";
 import { test } from "node:test";
 import { serves } from "../support/certificates.ts";
 import { until } from "../support/processes.ts";
-import { inRepository } from "../support/programs.ts";
-import { fromSecret, least, parseManifests, podOf, render, valuesWith } from "./chart.ts";
+import { statusOf } from "../support/requests.ts";
+import { fromSecret, least, podOf, render, sidecar, valuesWith } from "./chart.ts";
 import { call, listTools, openSession, textOf } from "./client.ts";
 import { startPod } from "./pod.ts";
 import { keys, makeCertificate } from "./secrets.ts";
@@ -90,11 +87,7 @@ test("a pod drains on SIGTERM, and its sessions go on in the next one", async (t
 test("without TLS, the Service's and the Ingress's names are served and no others", async (t) => {
   const values = { tls: { enabled: false }, ingress: { enabled: true, host: "mcp.example.com" } };
   await startPod(t, render(valuesWith({}, values)), { portico: keys });
-  const statusFor = async (host: string): Promise<number | undefined> => {
-    const sent = request(`http://${podAddress}:8443/mcp`, { method: "POST", headers: { host }, agent: false }).end();
-    const [response] = (await once(sent, "response")) as [IncomingMessage];
-    return response.resume().statusCode;
-  };
+  const statusFor = (host: string) => statusOf(`http://${podAddress}:8443/mcp`, { method: "POST", headers: { host } });
   for (const host of ["portico", "portico.gateway.svc:80", "portico.gateway.svc.cluster.local", "mcp.example.com"]) {
     assert.equal(await statusFor(host), 401, host);
   }
@@ -103,7 +96,7 @@ test("without TLS, the Service's and the Ingress's names are served and no other
 
 test("the sidecar example serves its server's own names", async (t) => {
   await startUpstream(t, "127.0.0.1", 8000);
-  const manifests = parseManifests(readFileSync(inRepository("deploy/sidecar.yaml"), "utf8"));
+  const manifests = sidecar();
   const pod = await startPod(t, manifests, { notes: keys, "notes-tls": makeCertificate(t) });
   assert.equal(textOf(await call(pod.url, "where")), "127.0.0.1:8000");
   assert.equal((await call(pod.url, "where", { authorization: "" })).status, 401);

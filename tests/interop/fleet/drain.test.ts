@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { hasExited } from "../support/processes.ts";
 import { newTag, reportOf, resultOf } from "./client/client.ts";
 import { connectBoth, openSession } from "./client/connect.ts";
-import { answersFor, StatelessClient } from "./client/stateless.ts";
+import { StatelessClient } from "./client/stateless.ts";
 import { assertOneSession, hold } from "./rig/checks.ts";
 import { startFleet, storeIs } from "./rig/fleet.ts";
 import { Replica } from "./rig/replica.ts";
@@ -102,8 +102,7 @@ test("a draining replica finishes what it holds for other replicas", async (t) =
   const call = client.begin("session_ask", asked);
   const question = await call.awaited("elicitation/create");
   const held = await hold(rig, client.via(b), "session");
-  const params = { name: "session_ask", arguments: { tag: parked } };
-  const retry = { ...params, ...answersFor(await resultOf(stateless.request("tools/call", params))) };
+  const retry = await stateless.park("session_ask", parked);
   await terminate(leaving);
   await refusesConnections(leaving);
 

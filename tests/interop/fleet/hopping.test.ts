@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { errorOf, newTag, reportOf, resultOf } from "./client/client.ts";
 import { connect, ERAS, openSession } from "./client/connect.ts";
-import { answersFor, StatelessClient } from "./client/stateless.ts";
+import { StatelessClient } from "./client/stateless.ts";
 import { noteOf, type Report } from "./messages.ts";
 import { admitted, assertHears, assertOneSession, distinct, hold } from "./rig/checks.ts";
 import { startFleet } from "./rig/fleet.ts";
@@ -65,8 +65,7 @@ test("with one upstream of each kind", async (t) => {
   for (const upstream of STATEFUL) {
     await t.test(`a requestState from the ${upstream} upstream works once, and only for its caller`, async () => {
       const [client, tag] = [new StatelessClient([a], alice), newTag()];
-      const params = { name: `${upstream}_ask`, arguments: { tag } };
-      const retry = { ...params, ...answersFor(await resultOf(client.request("tools/call", params))) };
+      const retry = await client.park(`${upstream}_ask`, tag);
       const other = new StatelessClient([b], { key: "bob" });
       assert.equal((await errorOf(other.request("tools/call", retry))).code, -32602);
 

@@ -1,9 +1,9 @@
 // The fleet loses its store, or the replica that owns a session.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { errorOf, newTag, resultOf } from "./client/client.ts";
+import { errorOf, newTag } from "./client/client.ts";
 import { connect, connectBoth, openSession } from "./client/connect.ts";
-import { answersFor, StatelessClient } from "./client/stateless.ts";
+import { StatelessClient } from "./client/stateless.ts";
 import { noteOf } from "./messages.ts";
 import { admitted, assertHears, assertOneSession, hold } from "./rig/checks.ts";
 import { startFleet, storeIs } from "./rig/fleet.ts";
@@ -99,8 +99,7 @@ for (const upstream of ["session", "stdio"] as const) {
     const before = await client.call(`${upstream}_echo`);
     const stream = await client.via(c).watch(noteOf(upstream));
     const held = await hold(rig, client.via(b), upstream);
-    const params = { name: `${upstream}_ask`, arguments: { tag: newTag() } };
-    const retry = { ...params, ...answersFor(await resultOf(stateless.request("tools/call", params))) };
+    const retry = await stateless.park(`${upstream}_ask`, newTag());
     await owner.kill();
 
     await t.test("the call that it was running fails", async () => {

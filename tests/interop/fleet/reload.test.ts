@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { swapData, writeInPlace } from "../support/volume.ts";
-import { errorOf, newTag, reportOf, resultOf } from "./client/client.ts";
+import { errorOf, newTag, reportOf } from "./client/client.ts";
 import { connect, connectBoth, ERAS, openSession } from "./client/connect.ts";
-import { answersFor, StatelessClient } from "./client/stateless.ts";
+import { StatelessClient } from "./client/stateless.ts";
 import { noteOf, TOOLS_CHANGED } from "./messages.ts";
 import { Authority } from "./rig/authority.ts";
 import { admitted, assertHears, assertOneSession, distinct, hold } from "./rig/checks.ts";
@@ -178,8 +178,7 @@ test("when an upstream's own secret changes", async (t) => {
 
   await t.test("a stateless client's open question can still be answered", async () => {
     const [client, tag] = [new StatelessClient([gateway], {}), newTag()];
-    const params = { name: "session_ask", arguments: { tag } };
-    const retry = { ...params, ...answersFor(await resultOf(client.request("tools/call", params))) };
+    const retry = await client.park("session_ask", tag);
     await rotate();
     assert.equal((await reportOf(client.request("tools/call", retry), tag)).answer, `answer to ${tag}`);
   });

@@ -2,7 +2,8 @@
 import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import { createInterface } from "node:readline";
 import type { Era, Operation, Target } from "../clients/driver.ts";
-import { inInterop, inRepository, node, python } from "../support/programs.ts";
+import { node, python } from "../support/programs.ts";
+import { inInterop, inRepository } from "../support/repository.ts";
 
 interface Client {
   name: string;

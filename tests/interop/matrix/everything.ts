@@ -1,7 +1,7 @@
 // The checks for server-everything, a session-era server that was not written with a gateway in mind.
 import assert from "node:assert/strict";
 import { until } from "../support/processes.ts";
-import { assertHas, NOTIFICATION_SECONDS, textOf, type Check, type Pair } from "./pair.ts";
+import { assertHas, needsGateway, NOTIFICATION_SECONDS, textOf, type Check, type Pair } from "./pair.ts";
 
 const DOCUMENT = "demo://resource/static/document/features.md";
 const TEMPLATE = "demo://resource/dynamic/text/{resourceId}";
@@ -67,7 +67,7 @@ export const everythingChecks: Check[] = [
   },
   {
     name: "URL elicitation demanded by an error",
-    when: ({ gateway }) => gateway,
+    skip: needsGateway,
     async run(pair) {
       assertHas(await pair.text("trigger-url-elicitation", { url: LOGIN, errorPath: true }), "User completed");
       // First the prerequisite from the error, then the tool's own question.
@@ -98,8 +98,7 @@ export const everythingChecks: Check[] = [
   },
   {
     name: "log messages outside a call",
-    // The stateless era has log messages only within a request.
-    when: ({ clientEra }) => clientEra === "session",
+    skip: ({ clientEra }) => clientEra === "stateless" && "this era has log messages only within a request",
     async run(pair) {
       const logged = (): boolean =>
         pair.seen("notifications/message").some(({ data }) => /level.message/.test(String(data)));

@@ -5,7 +5,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { until } from "../support/processes.ts";
-import { assertHas, textOf, type Check, type Pair } from "./pair.ts";
+import { assertHas, needsGateway, textOf, type Check, type Pair } from "./pair.ts";
 
 const newPath = (pair: Pair): string => join(fileURLToPath(pair.driver.root), `${randomUUID()}.txt`);
 
@@ -36,7 +36,7 @@ export const filesystemChecks: Check[] = [
   {
     // The server asks once, right after the handshake and outside any call, and narrows its reach to the answer.
     name: "roots",
-    when: ({ gateway }) => !gateway,
+    skip: ({ gateway }) => gateway && "the gateway keeps roots from a stdio server by default",
     async run(pair) {
       let allowed = "";
       const narrowed = async (): Promise<boolean> => {
@@ -49,7 +49,7 @@ export const filesystemChecks: Check[] = [
   {
     // It would as gladly widen its reach, so by default a remote client is not heard. See roots.test.ts.
     name: "roots do not replace the operator's folders",
-    when: ({ gateway }) => gateway,
+    skip: needsGateway,
     async run(pair) {
       for (let call = 0; call < 3; call++) assertHas(await pair.text("list_allowed_directories"), "unoffered-");
     },

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { until } from "../support/processes.ts";
-import { assertHas, NOTIFICATION_SECONDS, textOf, type Check, type List, type Pair } from "./pair.ts";
+import { assertHas, needsGateway, NOTIFICATION_SECONDS, textOf, type Check, type List, type Pair } from "./pair.ts";
 
 /** A value that no other call has, so that a reply meant for another cannot pass. */
 const unique = (): string => `t${randomUUID().slice(0, 8)}`;
@@ -82,7 +82,7 @@ export const fixtureChecks: Check[] = [
   },
   {
     name: "unknown tool",
-    when: ({ gateway }) => gateway,
+    skip: needsGateway,
     run: (pair) => assert.rejects(pair.attempt("absent"), { code: -32602 }),
   },
   { name: "x-mcp-header", run: (pair) => assertRouted(pair, "eu-west", "eu-west") },

@@ -7,8 +7,8 @@ import type { Server } from "./servers.ts";
 
 export interface Check {
   name: string;
-  /** Narrows the check to the setups in which the protocol allows it. */
-  when?: (setup: { clientEra: Era; gateway: boolean }) => boolean;
+  /** Why the check does not apply to this setup, if it does not. */
+  skip?: (setup: { clientEra: Era; gateway: boolean }) => string | false;
   run: (pair: Pair) => Promise<void>;
 }
 
@@ -30,6 +30,8 @@ interface Tool {
 }
 
 export type List = "tools" | "prompts" | "resources";
+
+export const needsGateway: Check["skip"] = ({ gateway }) => !gateway && "this is the gateway's doing";
 
 export const NOTIFICATION_SECONDS = 5;
 

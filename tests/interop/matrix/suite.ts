@@ -34,9 +34,9 @@ export async function assertEra(driver: Driver): Promise<void> {
 }
 
 export async function runChecks(t: TestContext, driver: Driver, server: Server, gateway: boolean): Promise<void> {
-  for (const { name, when, run } of server.checks) {
-    if (when && !when({ clientEra: driver.client.era, gateway })) continue;
-    await t.test(name, () => run(gateway ? throughGateway(driver, server) : new Pair(driver, server, "")));
+  for (const { name, skip, run } of server.checks) {
+    const options = { skip: skip?.({ clientEra: driver.client.era, gateway }) };
+    await t.test(name, options, () => run(gateway ? throughGateway(driver, server) : new Pair(driver, server, "")));
   }
 }
 

@@ -2,7 +2,8 @@
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
 import { run } from "../support/processes.ts";
-import { inInterop, inRepository, node } from "../support/programs.ts";
+import { node } from "../support/programs.ts";
+import { inInterop, inRepository } from "../support/repository.ts";
 
 const page = inRepository("src/admin/page");
 

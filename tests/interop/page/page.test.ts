@@ -1,12 +1,11 @@
-// The status page in headless Chromium, served by the real binary, and the guards on the admin address.
+// The status page in headless Chromium, served by the real binary.
 import assert from "node:assert/strict";
-import { get } from "node:http";
-import { after, afterEach, before, describe, test, type TestContext } from "node:test";
+import { after, afterEach, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Browser, BrowserContextOptions, Locator, Page } from "playwright-core";
 import type { Fixture } from "../conformance/fixture/http.ts";
-import { startGateway, type Gateway } from "../support/gateway.ts";
+import { gatewayFor, startGateway, type Gateway } from "../support/gateway.ts";
 import { freePort, until } from "../support/processes.ts";
 import { callTool } from "../support/requests.ts";
 import { launchChromium } from "./browser.ts";
@@ -43,12 +42,6 @@ async function visit(url: string, { expected, ...options }: Visit = {}): Promise
   await page.goto(url);
   await shows(page.locator("#about"), /^v\d+\.\d+\.\d+.* · up \d/);
   return page;
-}
-
-async function startOwn(t: TestContext, tables: string): Promise<Gateway> {
-  const gateway = await startGateway(tables);
-  t.after(gateway.stop);
-  return gateway;
 }
 
 /** Waits until the texts of all that `locator` finds equal a list, or together match a pattern. */
@@ -313,13 +306,13 @@ describe("with upstreams of every kind", () => {
 });
 
 test("with no upstreams the page says what to do", async (t) => {
-  const page = await visit((await startOwn(t, "")).admin);
+  const page = await visit((await gatewayFor(t, "")).admin);
   await shows(page.locator("#health"), ["No upstreams"]);
   await shows(page.locator(".empty"), /^No upstreams yet\. Add .*gateway\.toml\.\nNo tools\.\nNo calls yet\.$/);
 });
 
 test("an unreachable gateway is announced, and the last facts stay", async (t) => {
-  const gateway = await startOwn(t, `[upstreams.gone]\nurl = "http://127.0.0.1:${await freePort()}/mcp"`);
+  const gateway = await gatewayFor(t, `[upstreams.gone]\nurl = "http://127.0.0.1:${await freePort()}/mcp"`);
   const page = await visit(gateway.admin, { expected: /net::ERR_/ });
   await page.context().setOffline(true);
   await shows(page.getByRole("alert"), /does not answer.* from \d\d:\d\d:\d\d/);
@@ -335,7 +328,7 @@ test("a row keeps its focus and stays open when its upstream goes down and moves
   const [steady, failing] = await Promise.all([startUpstream({}), startUpstream({ tools: [tool("work", "")] })]);
   t.after(steady.stop);
   t.after(failing.stop);
-  const gateway = await startOwn(t, `[upstreams]\na.url = "${steady.url}"\nb.url = "${failing.url}"`);
+  const gateway = await gatewayFor(t, `[upstreams]\na.url = "${steady.url}"\nb.url = "${failing.url}"`);
   const page = await visit(gateway.admin);
   await shows(upstreamNames(page), ["a", "b"]);
   await tabTo(upstream(page, "b").getByRole("button"));
@@ -353,7 +346,7 @@ test("1,000 upstreams are paged and filtered, and the one that is down comes fir
   t.after(stop);
   const tables = Array.from({ length: 999 }, (_, index) => `u${index + 1}.url = "${url}"`);
   const gone = `zombie.url = "http://127.0.0.1:${await freePort()}/mcp"`;
-  const page = await visit((await startOwn(t, ["[upstreams]", ...tables, gone].join("\n"))).admin);
+  const page = await visit((await gatewayFor(t, ["[upstreams]", ...tables, gone].join("\n"))).admin);
   await shows(page.locator("#upstreams .summary"), ["999 up · 1 down"]);
   await shows(upstreamNames(page), /^zombie\nu1\nu2\n(.*\n){11}u14$/);
   await page.locator("#upstreams").getByRole("button", { name: "Next" }).click();
@@ -363,57 +356,11 @@ test("1,000 upstreams are paged and filtered, and the one that is down comes fir
   await shows(page.locator("#catalog .summary"), ["999 tools"]);
 });
 
-describe("the admin address", () => {
-  const guarded = ["/", "/app.js", "/charts.js", "/style.css", "/api/status", "/api/catalog?kind=tool"];
-  const open = ["/metrics", "/healthz", "/readyz"];
+test("a browser gets in with the token as password, prompted for or in the URL", async (t) => {
   const token = "a-token-that-only-this-test-knows";
-
-  /** `fetch` cannot set `Host`. */
-  function assertStatus({ admin }: Gateway, paths: string[], headers: Record<string, string>, wanted: number) {
-    const check = async (path: string): Promise<void> => {
-      const status = await new Promise((resolve, reject) => {
-        get(admin + path, { headers, agent: false }, (reply) => resolve(reply.resume().statusCode)).on("error", reject);
-      });
-      assert.equal(status, wanted, `${path} with ${JSON.stringify(headers)}`);
-    };
-    return Promise.all(paths.map(check));
-  }
-
-  test("serves the page under a policy that admits nothing inline or foreign", async (t) => {
-    const { headers } = await fetch((await startOwn(t, "")).admin);
-    const policy = headers.get("content-security-policy") ?? "";
-    assert.match(policy, /^default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'/);
-  });
-
-  test("refuses a foreign Host, unless `allowed_hosts` names it", async (t) => {
-    const gateway = await startOwn(t, 'allowed_hosts = ["status.example"]');
-    const { port } = new URL(gateway.admin);
-    for (const host of ["rebound.example", "localhost.rebound.example", "127.0.0.1.example", "x.status.example"]) {
-      await assertStatus(gateway, guarded, { host: `${host}:${port}` }, 403);
-    }
-    for (const host of ["localhost", "127.0.0.1", "status.example"]) {
-      await assertStatus(gateway, guarded, { host: `${host}:${port}` }, 200);
-    }
-  });
-
-  test("wants its token for all but metrics and health checks", async (t) => {
-    const gateway = await startOwn(t, `token = "${token}"`);
-    const basic = (user: string, password: string) => `Basic ${btoa(`${user}:${password}`)}`;
-    await assertStatus(gateway, open, {}, 200);
-    await assertStatus(gateway, guarded, {}, 401);
-    for (const authorization of ["Bearer ", `Bearer ${token}x`, `Bearer ${token.slice(0, -1)}`, basic(token, "")]) {
-      await assertStatus(gateway, guarded, { authorization }, 401);
-    }
-    for (const authorization of [`Bearer ${token}`, basic("anyone", token), basic("", token)]) {
-      await assertStatus(gateway, guarded, { authorization }, 200);
-    }
-  });
-
-  test("lets a browser in with the token as password, prompted for or in the URL", async (t) => {
-    const { admin } = await startOwn(t, `token = "${token}"`);
-    const prompted = await visit(admin, { httpCredentials: { username: "anyone", password: token } });
-    await shows(prompted.locator("#catalog .summary"), ["0 tools"]);
-    const linked = await visit(admin.replace("//", `//anyone:${token}@`));
-    await shows(linked.locator("#catalog .summary"), ["0 tools"]);
-  });
+  const { admin } = await gatewayFor(t, `token = "${token}"`);
+  const prompted = await visit(admin, { httpCredentials: { username: "anyone", password: token } });
+  await shows(prompted.locator("#catalog .summary"), ["0 tools"]);
+  const linked = await visit(admin.replace("//", `//anyone:${token}@`));
+  await shows(linked.locator("#catalog .summary"), ["0 tools"]);
 });

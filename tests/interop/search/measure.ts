@@ -14,7 +14,8 @@ import { parseArgs } from "node:util";
 import { makeFolder, removeFolder } from "../support/folder.ts";
 import { startGateway } from "../support/gateway.ts";
 import { until } from "../support/processes.ts";
-import { inRepository, node } from "../support/programs.ts";
+import { node } from "../support/programs.ts";
+import { inRepository } from "../support/repository.ts";
 
 interface Server {
   registry: "npm" | "pypi";

@@ -1,6 +1,7 @@
 // Runs the Portico binary under test.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { TestContext } from "node:test";
 import { makeFolder, removeFolder } from "./folder.ts";
 import { freePort, hasExited, start, until, type Running } from "./processes.ts";
 import { binary } from "./programs.ts";
@@ -58,4 +59,11 @@ export async function startGateway(tables: string, options: GatewayOptions = {})
     caFile: join(folder, "state", "ca.pem"),
     stop: () => running.stop().finally(() => removeFolder(folder)),
   };
+}
+
+/** A gateway that lasts as long as the test. */
+export async function gatewayFor(t: TestContext, tables: string, options?: GatewayOptions): Promise<Gateway> {
+  const gateway = await startGateway(tables, options);
+  t.after(gateway.stop);
+  return gateway;
 }

@@ -1,8 +1,5 @@
-// Where the repository's files are, and the programs that `run` installs or builds.
-import { join } from "node:path";
-
-export const inInterop = (path: string): string => join(import.meta.dirname, "..", path);
-export const inRepository = (path: string): string => inInterop(join("../..", path));
+// The programs that `run` installs or builds.
+import { inInterop, inRepository } from "./repository.ts";
 
 export const binary = process.env.PORTICO_BIN ?? inRepository("target/debug/portico");
 export const node = process.execPath;

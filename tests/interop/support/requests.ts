@@ -1,4 +1,6 @@
 // Single requests with no SDK, each read to its end.
+import { once } from "node:events";
+import { request, type IncomingMessage, type RequestOptions } from "node:http";
 import { MEDIA_HEADERS, stateless, type Fields, type Json } from "./protocol.ts";
 
 export interface Reply {
@@ -20,9 +22,15 @@ export async function post(url: string, method: string, params: Json, headers: F
 }
 
 export function postStateless(url: string, method: string, params: Json, headers: Fields = {}): Promise<Reply> {
-  const request = stateless(method, params);
-  return post(url, method, request.params, { ...request.headers, ...headers });
+  const sent = stateless(method, params);
+  return post(url, method, sent.params, { ...sent.headers, ...headers });
 }
 
 export const callTool = (url: string, name: string, args: Json = {}, headers: Fields = {}): Promise<Reply> =>
   postStateless(url, "tools/call", { name, arguments: args }, headers);
+
+/** Sends no body, over plain HTTP. Unlike `fetch`, it can set `Host`. */
+export async function statusOf(url: string, options: RequestOptions): Promise<number | undefined> {
+  const [response] = (await once(request(url, { ...options, agent: false }).end(), "response")) as [IncomingMessage];
+  return response.resume().statusCode;
+}

@@ -21,20 +21,18 @@ export const answerTo = (question: Message): Json => ({
   content: { name: `answer to ${question.params?.message as string}` },
 });
 
-/** The result of an exchange, which must have exactly one response: its own, and no error. */
-export async function resultOf(pending: Exchange | Promise<Exchange>): Promise<Json> {
+/** The exchange must have exactly one response: its own, and with this member. */
+async function outcomeOf<Member extends "result" | "error">(pending: Exchange | Promise<Exchange>, member: Member) {
   const exchange = await (await pending).ended;
   const [response, ...others] = exchange.responses;
-  assert.ok(response?.result && response.id === exchange.id && others.length === 0, exchange.describe());
-  return response.result;
+  const outcome = response?.[member];
+  assert.ok(outcome && response.id === exchange.id && others.length === 0, exchange.describe());
+  return outcome;
 }
 
-export async function errorOf(pending: Exchange | Promise<Exchange>): Promise<NonNullable<Message["error"]>> {
-  const exchange = await (await pending).ended;
-  const [response, ...others] = exchange.responses;
-  assert.ok(response?.error && response.id === exchange.id && others.length === 0, exchange.describe());
-  return response.error;
-}
+export const resultOf = (pending: Exchange | Promise<Exchange>) => outcomeOf(pending, "result");
+
+export const errorOf = (pending: Exchange | Promise<Exchange>) => outcomeOf(pending, "error");
 
 export async function reportOf(pending: Exchange | Promise<Exchange>, tag: string): Promise<Report> {
   const report = (await resultOf(pending)).structuredContent as Report;

@@ -1,11 +1,11 @@
 // A 2026-07-28 client.
 import { stateless, type Json } from "../../support/protocol.ts";
 import { TASKS, type Message } from "../messages.ts";
-import { answerTo, Client } from "./client.ts";
+import { answerTo, Client, resultOf } from "./client.ts";
 import type { Exchange } from "./exchange.ts";
 
 /** What a retry adds to the params of a call that ended in `input_required`. */
-export function answersFor({ inputRequests, requestState }: Json): Json {
+function answersFor({ inputRequests, requestState }: Json): Json {
   const questions = Object.entries(inputRequests as Record<string, Message>);
   return { requestState, inputResponses: Object.fromEntries(questions.map(([key, one]) => [key, answerTo(one)])) };
 }
@@ -23,6 +23,11 @@ export class StatelessClient extends Client {
     const result = first.responses[0]?.result;
     if (result?.resultType !== "input_required") return first;
     return this.request("tools/call", { name, arguments: args, ...answersFor(result) }).ended;
+  }
+
+  /** Begins a call that ends in a question. Resolves with the params of the retry that answers it. */
+  async park(name: string, tag: string): Promise<Json> {
+    return { name, arguments: { tag }, ...answersFor(await resultOf(this.begin(name, tag))) };
   }
 
   async cancel(call: Exchange): Promise<void> {

@@ -6,7 +6,7 @@ import type { Exchange } from "../client/exchange.ts";
 import { UPDATED, type Report } from "../messages.ts";
 import type { Rig } from "./rig.ts";
 
-export const distinct = (reports: Report[], member: "session" | "server" | "port" | "pid"): number =>
+export const distinct = (reports: Report[], member: "session" | "server" | "pid"): number =>
   new Set(reports.map((report) => report[member])).size;
 
 /** The calls ran on one upstream session, with no other call between them. */

@@ -1,23 +1,16 @@
-// The manual, tried: its samples are checked, its commands are run, and its links lead somewhere.
+// The manual, tried: its samples are checked, and its commands are run.
 //
 // A block of commands runs in a folder of its own, on the shipped gateway.toml and the sample before it in its section.
 // A command's comment may say `prints TEXT` and `exits with N`.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { describe, it, test, type TestContext } from "node:test";
-import { makeKeyPair, type KeyPair } from "./support/certificates.ts";
-import { scratchFolder } from "./support/folder.ts";
-import { listen } from "./support/listener.ts";
-import { freePort, until } from "./support/processes.ts";
-import { binary, inRepository } from "./support/programs.ts";
-
-const root = inRepository(".");
-const read = (path: string): string => readFileSync(resolve(root, path), "utf8");
-const inDocs = readdirSync(join(root, "docs")).filter((name) => name.endsWith(".md"));
-const pages = ["README.md", "CHANGELOG.md", ...inDocs.map((name) => `docs/${name}`)];
+import { join } from "node:path";
+import { test, type TestContext } from "node:test";
+import { makeKeyPair, type KeyPair } from "../support/certificates.ts";
+import { listen } from "../support/listener.ts";
+import { freePort } from "../support/processes.ts";
+import { read } from "../support/repository.ts";
+import { Home } from "./home.ts";
+import { blocksOf, commandsOf, pages, type Block } from "./pages.ts";
 
 /** Every command that is not run here, and why. */
 const notRun: [RegExp, string][] = [
@@ -36,81 +29,7 @@ const otherBlocks = new Map([
 
 /** Serves as any key, secret or token, and as a SHA-256. */
 const secret = "0123456789abcdef".repeat(4);
-const fence = /^ *```(\w*)\n([^]*?)^ *```$/gm;
 const origins = /\b(https?|rediss?):\/\/(?:[^\s/"'@]*@)?([^\s/"']+)/g;
-
-interface Block {
-  language: string;
-  text: string;
-  line: number;
-  /** The last `toml` block before this one in its section. */
-  sample: string;
-}
-
-function blocksOf(page: string): Block[] {
-  const source = read(page);
-  const blocks: Block[] = [];
-  let [sample, end] = ["", 0];
-  for (const { 0: whole, 1: language = "", 2: text = "", index } of source.matchAll(fence)) {
-    if (/^#+ /m.test(source.slice(end, index))) sample = "";
-    blocks.push({ language, text, line: source.slice(0, index).split("\n").length, sample });
-    if (language === "toml") sample = text;
-    end = index + whole.length;
-  }
-  return blocks;
-}
-
-function commandsOf({ text }: Block): { command: string; comment: string }[] {
-  const lines = text.replaceAll(/\\\n\s*/g, "").split("\n");
-  return lines
-    .map((line) => line.trim().split(/(?:^|\s+)# /))
-    .map(([command = "", comment = ""]) => ({ command, comment }))
-    .filter(({ command }) => command !== "");
-}
-
-/** A new user's home, with `portico` on the path and nothing of this process's environment. */
-class Home {
-  readonly folder: string;
-  readonly env: Record<string, string>;
-
-  constructor(t: TestContext) {
-    this.folder = scratchFolder(t);
-    this.env = { HOME: this.folder, PATH: `${join(this.folder, "bin")}:${process.env.PATH}` };
-    mkdirSync(join(this.folder, "bin"));
-    symlinkSync(resolve(binary), join(this.folder, "bin/portico"));
-    this.write(".curlrc", "silent\nshow-error\nfail-with-body\nmax-time = 20\n");
-  }
-
-  write(name: string, content: string): void {
-    mkdirSync(dirname(join(this.folder, name)), { recursive: true });
-    writeFileSync(join(this.folder, name), content);
-  }
-
-  start(command: string): { output: () => string; ended: Promise<unknown>; stop: () => Promise<unknown> } {
-    const options = { cwd: this.folder, env: this.env, timeout: 120_000 };
-    const child = spawn("bash", ["--norc", "-euo", "pipefail", "-c", command], options);
-    let output = "";
-    child.stdin.end();
-    for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk: Buffer) => (output += String(chunk)));
-    const ended = once(child, "close").then(() => child.exitCode);
-    return { output: () => output, ended, stop: () => (child.kill("SIGTERM") ? ended : Promise.resolve(child.exitCode)) };
-  }
-
-  async run(command: string, code = 0): Promise<string> {
-    const running = this.start(command);
-    assert.equal(await running.ended, code, `${command}\n${running.output()}`);
-    return running.output();
-  }
-
-  /** Starts a command that serves until it is stopped, and waits until it says that it is ready. */
-  async serve(t: TestContext, command: string): Promise<ReturnType<Home["start"]>> {
-    const running = this.start(`exec ${command}`);
-    t.after(running.stop);
-    const isReady = (): boolean => /"message":"ready"|Press Ctrl-C/.test(running.output());
-    await until(isReady, () => `${command}:\n${running.output()}`, 20);
-    return running;
-  }
-}
 
 /** What stands in for the world outside. */
 interface StandIns {
@@ -206,35 +125,4 @@ test("the manual's samples and commands", async (t) => {
       });
     }
   }
-});
-
-test("the manual names every subcommand and metric", async (t) => {
-  const help = await new Home(t).run("portico --help");
-  const subcommands = help.match(/(?<=^ {2})[a-z]+(?= {2})/gm)?.filter((name) => name !== "help") ?? [];
-  const declared = /(?:gauges?|counters|histograms|opts)\(\s*"(\w+)"/g;
-  const metrics = [...read("src/observe/metrics.rs").matchAll(declared)].map(([, name]) => `portico_${name}`);
-  const documented = read("docs/operations.md").match(/(?<=^\| `)portico_\w+/gm) ?? [];
-  assert.ok(subcommands.includes("serve"));
-  for (const name of subcommands) assert.match(read("docs/commands.md"), new RegExp(`^\\| \\[?\`${name}\``, "m"));
-  assert.deepEqual(documented.toSorted(), metrics.toSorted());
-});
-
-describe("relative links", () => {
-  const prose = (path: string): string => read(path).replaceAll(fence, "");
-  const anchorOf = (heading: string): string => heading.toLowerCase().replaceAll(/[^\w -]/g, "").replaceAll(" ", "-");
-  const leadsSomewhere = (page: string, link: string): boolean => {
-    const [path, anchor] = link.split("#");
-    const target = path ? join(root, dirname(page), path) : join(root, page);
-    if (!existsSync(target) || anchor === undefined) return existsSync(target);
-    return (prose(target).match(/(?<=^#+ ).*/gm) ?? []).map(anchorOf).includes(anchor);
-  };
-  for (const page of pages) {
-    it(page, () => {
-      const links = prose(page).match(/(?<=\]\()(?!https?:)[^)\s]+/g) ?? [];
-      assert.deepEqual(links.filter((link) => !leadsSomewhere(page, link)), []);
-    });
-  }
-  it("lead from the README to every page", () => {
-    assert.deepEqual(inDocs.filter((name) => !read("README.md").includes(`](docs/${name})`)), []);
-  });
 });
