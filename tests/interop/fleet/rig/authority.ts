@@ -1,5 +1,5 @@
 // A certificate authority for servers on loopback.
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { forServer, makeKeyPair, serves, type KeyPair } from "../../support/certificates.ts";
 import type { Rig } from "./rig.ts";
 
@@ -7,15 +7,17 @@ export class Authority {
   readonly ca: string;
   readonly caFile: string;
   readonly #folder: string;
+  readonly #name: string;
 
   constructor(rig: Rig) {
     this.#folder = rig.newFolder();
-    this.ca = makeKeyPair(this.#folder, "ca")["cert.pem"];
-    this.caFile = join(this.#folder, "ca.pem");
+    this.#name = basename(this.#folder);
+    this.ca = makeKeyPair(this.#folder, this.#name)["cert.pem"];
+    this.caFile = join(this.#folder, `${this.#name}.pem`);
   }
 
   issue(): KeyPair {
-    const signer = ["-CA", "ca.pem", "-CAkey", "ca.key"];
+    const signer = ["-CA", this.caFile, "-CAkey", `${this.#name}.key`];
     return makeKeyPair(this.#folder, "localhost", [...signer, ...forServer("DNS:localhost,IP:127.0.0.1")]);
   }
 

@@ -1,28 +1,38 @@
 // A Valkey that keeps nothing on disk.
+import type { KeyPair } from "../../support/certificates.ts";
 import { freePort, kill, listening, run, type Running } from "../../support/processes.ts";
+import { writeInPlace } from "../../support/volume.ts";
 import type { Rig } from "./rig.ts";
 
 export class Valkey {
   readonly #rig: Rig;
   readonly #port: number;
+  readonly #pair: KeyPair | undefined;
   #running!: Running;
 
-  private constructor(rig: Rig, port: number) {
-    [this.#rig, this.#port] = [rig, port];
+  private constructor(rig: Rig, port: number, pair?: KeyPair) {
+    [this.#rig, this.#port, this.#pair] = [rig, port, pair];
   }
 
-  static async start(rig: Rig): Promise<Valkey> {
-    const valkey = new Valkey(rig, await freePort());
+  /** With a `pair`, it speaks only TLS. */
+  static async start(rig: Rig, pair?: KeyPair): Promise<Valkey> {
+    const valkey = new Valkey(rig, await freePort(), pair);
     await valkey.restart();
     return valkey;
   }
 
   table(secrets = ["the first secret of the fleet"]): string {
-    return `[fleet]\nurl = "redis://127.0.0.1:${this.#port}"\nsecrets = ${JSON.stringify(secrets)}\n`;
+    const url = `${this.#pair ? "rediss" : "redis"}://127.0.0.1:${this.#port}`;
+    return `[fleet]\nurl = "${url}"\nsecrets = ${JSON.stringify(secrets)}\n`;
   }
 
   async restart(): Promise<void> {
-    const args = ["--bind", "127.0.0.1", "--port", String(this.#port), "--save", "", "--dir", this.#rig.newFolder()];
+    const folder = this.#rig.newFolder();
+    writeInPlace(folder, this.#pair ?? {});
+    const listen = this.#pair
+      ? `--port 0 --tls-port ${this.#port} --tls-cert-file cert.pem --tls-key-file key.pem --tls-auth-clients no`
+      : `--port ${this.#port}`;
+    const args = ["--bind", "127.0.0.1", "--save", "", "--dir", folder, ...listen.split(" ")];
     this.#running = this.#rig.start("valkey-server", args);
     await listening(this.#port, this.#running);
   }
