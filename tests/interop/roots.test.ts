@@ -21,7 +21,8 @@ for (const client of typescript2) {
     const gateway = await startGateway(`[upstreams.usual]\n${command}\n[upstreams.open]\n${command}\nroots = "always"`);
     const driver = new Driver(client, { url: gateway.url, root: pathToFileURL(wanted).href });
     t.after(() => driver.close().finally(gateway.stop));
-    const allowed = (prefix: string): Promise<string> => new Pair(driver, server, prefix).text("list_allowed_directories");
+    const allowed = (prefix: string): Promise<string> =>
+      new Pair(driver, server, prefix).text("list_allowed_directories");
 
     await allowed("usual_");
     await until(

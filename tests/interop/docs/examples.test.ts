@@ -102,7 +102,8 @@ async function runCommands(t: TestContext, block: Block, standIns: StandIns): Pr
       }
       const output = await home.run(localise(command), Number(/exits with (\d)/.exec(comment)?.[1] ?? 0));
       assert.doesNotMatch(output, /"error":\{/);
-      assert.ok(output.includes(/^prints ([^;]+)/.exec(comment)?.[1] ?? ""), `${comment}, but the output is:\n${output}`);
+      const promised = /^prints ([^;]+)/.exec(comment)?.[1] ?? "";
+      assert.ok(output.includes(promised), `${comment}, but the output is:\n${output}`);
       if (command === "portico init") {
         const written = read(join(home.folder, "gateway.toml"));
         home.write("gateway.toml", localise(`${written}\n[admin]\naddress = "127.0.0.1:9464"\n`));

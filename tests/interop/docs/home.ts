@@ -34,7 +34,8 @@ export class Home {
     child.stdin.end();
     for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk: Buffer) => (output += String(chunk)));
     const ended = once(child, "close").then(() => child.exitCode);
-    return { output: () => output, ended, stop: () => (child.kill("SIGTERM") ? ended : Promise.resolve(child.exitCode)) };
+    const stop = () => (child.kill("SIGTERM") ? ended : Promise.resolve(child.exitCode));
+    return { output: () => output, ended, stop };
   }
 
   async run(command: string, code = 0): Promise<string> {
