@@ -128,6 +128,7 @@ impl Front {
                 ends,
             ));
         }
+        // A half-close counts as hanging up, which is how a stateless client cancels.
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_buf_size(MAX_BUFFER).max_header_size(MAX_HEADER_BYTES as usize);
         Box::pin(drive(

@@ -8,6 +8,7 @@ use http::{Response, StatusCode};
 use hyper::body::Incoming;
 
 use super::connection::Connection;
+use super::delivery::Delivery;
 use super::head::{Accept, Head};
 use super::metadata::Site;
 use super::reply::{self, Answer, Served, refuse, successful};
@@ -56,7 +57,7 @@ impl Front {
             authority: headers::authority(&parts.uri, head.host),
             is_tls: connection.is_tls,
         };
-        let (accept, mut page) = (head.accept, head.origin);
+        let (accept, mut page, mut slot) = (head.accept, head.origin, None);
         let path = parts.uri.path();
         let view = path
             .strip_prefix("/mcp")
@@ -72,6 +73,7 @@ impl Front {
         } else if let Some(view) = view {
             match admit(&generation, &connection, &sent, view, &mut record).await {
                 Ok(scope) => {
+                    slot = record.slot.clone();
                     let mirrors_params = record.era == Era::Stateless && connection.peer.known_as.is_none();
                     let (caller, headers) = (scope.identity.caller.clone(), sent.clone());
                     let origin = Origin { caller, session: None, headers, mirrors_params };
@@ -108,10 +110,18 @@ impl Front {
         if let Some(page) = page {
             guard::share_with(page.clone(), response.headers_mut());
         }
-        if parts.version >= http::Version::HTTP_2 {
-            return response.map(|body| connection.activity.pace(body));
+        let is_http2 = parts.version >= http::Version::HTTP_2;
+        // On HTTP/1.1 the socket shows whether the client reads.
+        if Delivery::is_worth_following(response.body())
+            && (is_http2 || slot.as_ref().is_some_and(|slot| slot.is_held()))
+        {
+            let (body, delivery) = Delivery::begin(std::mem::take(response.body_mut()), slot, is_http2);
+            *response.body_mut() = body;
+            if is_http2 {
+                connection.activity.follow(&delivery);
+            }
         }
-        if self.is_draining() {
+        if self.is_draining() && !is_http2 {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
@@ -153,7 +163,7 @@ async fn admit(
         details.caller = Some(identity.caller.clone());
         details.audit.as_deref().map_or(Ok(()), Audit::admit)?;
     }
-    record.slot = Some(Slot::take(Resource::Requests, 1, router.config.caps.requests, &identity.caller)?);
+    record.slot = Some(Slot::take(Resource::Requests, 1, router.config.caps.requests, &identity.caller)?.into());
     router.scope(view, identity).ok_or_else(|| Failure::http(404, "There is no view of this name"))
 }
 

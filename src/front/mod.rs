@@ -1,6 +1,7 @@
 //! The door that clients come through. Behind it, every one of them speaks 2026-07-28.
 
 mod connection;
+mod delivery;
 mod endpoint;
 mod guard;
 mod head;

@@ -1,19 +1,16 @@
 //! Notices clients that stall, with one timer for each connection rather than several for each request.
 
-use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use hyper::body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::delivery::Delivery;
 use super::listener::refused;
-use crate::call::{Body, BoxError, Observer};
+use crate::call::Observer;
 
 const TICK: Duration = Duration::from_secs(5);
 /// For a request's headers to arrive.
@@ -24,9 +21,6 @@ const WRITE_TICKS: u32 = 12;
 const IDLE_TICKS: u32 = 130;
 /// When closing, a request that is already on its way gets this long to arrive.
 const LAST_CALL: Duration = Duration::from_millis(500);
-
-/// HTTP/2 takes a frame of any size at once, so progress shows only if they are small.
-const PACED_FRAME: usize = 128 * 1024;
 
 /// 0 while the client keeps up; otherwise one more than the ticks for which it has not.
 #[derive(Default)]
@@ -53,7 +47,7 @@ pub struct Activity {
     unanswered: AtomicBool,
     socket: Backlog,
     /// HTTP/2 responses, which a client can stall one by one without blocking the socket.
-    responses: Mutex<Vec<Weak<Backlog>>>,
+    responses: Mutex<Vec<Weak<Delivery>>>,
 }
 
 impl Activity {
@@ -75,7 +69,7 @@ impl Activity {
                 if !is_active && !is_http2 && (is_new || self.unanswered.load(Relaxed)) { in_headers + 1 } else { 0 };
             let mut is_unread = self.socket.is_overdue_at_tick();
             self.responses.lock().retain(|response| {
-                response.upgrade().inspect(|response| is_unread |= response.is_overdue_at_tick()).is_some()
+                response.upgrade().map(|response| is_unread |= response.tick() > WRITE_TICKS).is_some()
             });
             if is_unread || in_headers >= HEADER_TICKS || idle > IDLE_TICKS + WRITE_TICKS {
                 return refused("stalled");
@@ -86,49 +80,9 @@ impl Activity {
         }
     }
 
-    /// Watches a streamed or large HTTP/2 response, whose own timeouts run only while the client takes it.
-    pub fn pace(&self, body: Body) -> Body {
-        if !matches!(body, Body::Stream(_)) && body.size_hint().lower() <= PACED_FRAME as u64 {
-            return body;
-        }
-        let backlog = Arc::new(Backlog(1.into()));
-        self.responses.lock().push(Arc::downgrade(&backlog));
-        Body::stream(Paced { body, rest: Bytes::new(), backlog })
-    }
-}
-
-struct Paced {
-    body: Body,
-    /// Of the latest frame.
-    rest: Bytes,
-    backlog: Arc<Backlog>,
-}
-
-impl hyper::body::Body for Paced {
-    type Data = Bytes;
-    type Error = BoxError;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if self.rest.is_empty() {
-            self.backlog.note(false);
-            match ready!(Pin::new(&mut self.body).poll_frame(context)).transpose()?.map(Frame::into_data) {
-                Some(Ok(chunk)) => self.rest = chunk,
-                _ => return Poll::Ready(None),
-            }
-        }
-        // The next poll comes only once the client has taken this frame.
-        self.backlog.0.store(1, Relaxed);
-        let length = self.rest.len().min(PACED_FRAME);
-        Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(length)))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.rest.is_empty() && self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        let length = self.body.size_hint().exact().map(|length| length + self.rest.len() as u64);
-        length.map_or_else(SizeHint::new, SizeHint::with_exact)
+    /// Watches an HTTP/2 response, whose own timeouts run only while the client takes it.
+    pub fn follow(&self, delivery: &Arc<Delivery>) {
+        self.responses.lock().push(Arc::downgrade(delivery));
     }
 }
 

@@ -25,8 +25,8 @@ pub struct Record {
     pub response_bytes: usize,
     /// Present only while there is an audit log or a trace receiver.
     pub details: Option<Box<Details>>,
-    /// Keeps the request counted as in flight.
-    pub slot: Option<Slot>,
+    /// Keeps the request counted as in flight. Its response shares it, until the client has taken that.
+    pub slot: Option<Arc<Slot>>,
     /// Accounts for a large body while it is held.
     pub memory: Vec<Slot>,
     /// It was allowed and charged to the limits. What follows from it is not charged again.
@@ -92,7 +92,7 @@ impl Record {
     /// A record for one member of a batch.
     pub fn sibling(&self) -> Self {
         let mut sibling = Self::new(self.era, self.details.clone());
-        sibling.slot = Some(Slot::uncapped(&METRICS.in_flight));
+        sibling.slot = Some(Slot::uncapped(&METRICS.in_flight).into());
         sibling
     }
 
@@ -122,7 +122,8 @@ impl Record {
 
     /// Counts the request as an open stream from now on. How long one lasts is not latency.
     pub fn become_stream(&mut self, cap: usize, caller: &Caller) -> Result<(), Failure> {
-        self.slot = Some(Slot::take(Resource::Streams, 1, cap, caller)?);
+        let as_request = self.slot.replace(Slot::take(Resource::Streams, 1, cap, caller)?.into());
+        as_request.inspect(|slot| slot.give_back());
         self.memory = Vec::new();
         self.is_stream = true;
         self.outcome = Outcome::Ok;

@@ -1,7 +1,7 @@
 //! Gauges that double as caps.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use prometheus::IntGauge;
 
@@ -11,14 +11,14 @@ use crate::call::{Caller, Failure, Holdings, Resource};
 /// Some of a gauge, given back on drop.
 pub struct Slot {
     gauge: &'static IntGauge,
-    amount: usize,
+    amount: AtomicUsize,
     holder: Option<(Arc<Holdings>, Resource)>,
 }
 
 impl Slot {
     pub fn uncapped(gauge: &'static IntGauge) -> Self {
         gauge.inc();
-        Self { gauge, amount: 1, holder: None }
+        Self { gauge, amount: 1.into(), holder: None }
     }
 
     /// Takes `amount` if `cap` leaves this caller room.
@@ -35,15 +35,28 @@ impl Slot {
         }
         gauge.add(amount as i64);
         caller.holdings[resource].fetch_add(amount, Relaxed);
-        Ok(Self { gauge, amount, holder: Some((caller.holdings.clone(), resource)) })
+        Ok(Self { gauge, amount: amount.into(), holder: Some((caller.holdings.clone(), resource)) })
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.amount.load(Relaxed) > 0
+    }
+
+    /// At once, whoever else has the slot.
+    pub fn give_back(&self) {
+        self.release(self.amount.swap(0, Relaxed));
+    }
+
+    fn release(&self, amount: usize) {
+        self.gauge.sub(amount as i64);
+        if let Some((holdings, resource)) = &self.holder {
+            holdings[*resource].fetch_sub(amount, Relaxed);
+        }
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.gauge.sub(self.amount as i64);
-        if let Some((holdings, resource)) = &self.holder {
-            holdings[*resource].fetch_sub(self.amount, Relaxed);
-        }
+        self.release(self.amount.load(Relaxed));
     }
 }

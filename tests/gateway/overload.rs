@@ -105,6 +105,7 @@ async fn a_flood_of_http2_resets_ends_its_connection_and_leaves_nothing() {
 async fn clients_that_never_read_hold_little_and_are_cut_off_and_a_slow_one_is_not() {
     let upstream = Mock::start(Era::Strict, &["hang"]).await;
     upstream.state().tools[0]["description"] = "x".repeat(1 << 20).into();
+    upstream.state().prompts = vec![json!({"name": "short", "description": "x".repeat(10_000)})];
     let gateway = capped(50, &upstream.table("up")).await;
     let list = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
     let mut steady = http2::connect(&gateway, 0).await;
@@ -121,6 +122,8 @@ async fn clients_that_never_read_hold_little_and_are_cut_off_and_a_slow_one_is_n
     windowless.write_all(&http2_call(1)).await.unwrap();
     let mut lister = http2::connect(&gateway, 0).await;
     lister.write_all(&http2::post(1, &CALL_HEADERS[..1], list)).await.unwrap();
+    let (mut short, short_list) = (http2::connect(&gateway, 1).await, list.replace("tools", "prompts"));
+    short.write_all(&http2::post(1, &CALL_HEADERS[..1], &short_list)).await.unwrap();
     eventually("both calls", async || upstream.streams(Seen::is_call).len() == 2).await;
     let endless = bytes::Bytes::from(format!("data: {}", " ".repeat(200 << 20)));
     upstream.streams(Seen::is_call).iter().for_each(|tap| tap.raw(endless.clone()));
@@ -130,13 +133,31 @@ async fn clients_that_never_read_hold_little_and_are_cut_off_and_a_slow_one_is_n
         steady.write_all(&http2::window(8 << 10)).await.unwrap();
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    gateway.await_metric("portico_connections_refused_total", &[("reason", "stalled")], 3.0).await;
+    gateway.await_metric("portico_connections_refused_total", &[("reason", "stalled")], 4.0).await;
     steady.write_all(&http2::window(1 << 20)).await.unwrap();
     let mut received = 0;
     while received < 1 << 20 {
         received += http2::next(&mut steady, http2::DATA).await.1.len();
     }
     gateway.await_metric("portico_requests_in_flight", &[], 0.0).await;
+}
+
+#[tokio::test]
+async fn a_response_counts_as_a_request_until_it_has_been_read() {
+    for era in [Era::Strict, Era::Lax] {
+        let upstream = Mock::start(era, &["hang", "echo"]).await;
+        upstream.intercept(|seen| seen.calls("hang").then(|| answer(seen, json!({"content": ["x".repeat(100_000)]}))));
+        let gateway = capped(40, &(upstream.table("up") + "[caps]\nrequests = 20")).await;
+        let mut socket = http2::connect(&gateway, 1).await;
+        for stream in (1..1000).step_by(2) {
+            socket.write_all(&http2_call(stream)).await.unwrap();
+            http2::next(&mut socket, http2::HEADERS).await;
+        }
+        assert_eq!((upstream.calls().len(), gateway.metric("portico_requests_in_flight", &[]).await), (20, 20.0));
+        drop(socket);
+        gateway.await_metric("portico_requests_in_flight", &[], 0.0).await;
+        assert_eq!(gateway.stateless().call("up_echo", json!({})).await.text(), "echo");
+    }
 }
 
 #[tokio::test]
