@@ -18,7 +18,7 @@ use http::HeaderMap;
 pub use body::{Body, BoxError};
 pub use caller::{Caller, SessionId};
 pub use failure::{Failure, Kind};
-pub use lines::{read_line, write_lines};
+pub use lines::{Line, PIPE_BUFFER, read_line, write_lines};
 pub use random::{random_bytes, random_id};
 pub use share::{Holdings, Resource};
 pub use sink::{Outgoing, Sink, SinkReader};

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Front;
 use super::connection::Connection;
-use crate::call::{Body, Caller, Failure, Upload, read_line, write_lines};
+use crate::call::{Body, Caller, Failure, Line, PIPE_BUFFER, Upload, read_line, write_lines};
 use crate::protocol::sse::{Event, Events};
 use crate::protocol::{
     Json, Message, Method, Notification, Object, Response, Rope, Version, headers, meta, method, scanner,
@@ -52,14 +52,15 @@ impl Front {
 
 impl Bridge {
     async fn read(mut self, limit: usize) {
-        let mut input = BufReader::new(tokio::io::stdin());
+        let mut input = BufReader::with_capacity(PIPE_BUFFER, tokio::io::stdin());
         let (mut calls, mut streams, mut running) =
             (JoinSet::new(), JoinSet::new(), HashMap::<Json, AbortHandle>::new());
-        while let Some(line) = read_line(&mut input, limit).await.map(Bytes::from) {
+        while let Some(Line { bytes, is_cut }) = read_line(&mut input, limit).await {
+            let line = Bytes::from(bytes);
             while calls.try_join_next().is_some() || streams.try_join_next().is_some() {}
             running.retain(|_, task| !task.is_finished());
-            if line.len() == limit && !line.ends_with(b"\n") {
-                while read_line(&mut input, limit).await.is_some_and(|rest| !rest.ends_with(b"\n")) {}
+            if is_cut {
+                while read_line(&mut input, limit).await.is_some_and(|rest| rest.is_cut) {}
                 let failure = Failure::too_large(limit);
                 let _ = self
                     .out

@@ -3,6 +3,7 @@
 mod exchange;
 mod legacy_sse;
 mod process;
+mod stderr;
 mod stdio;
 mod streamable;
 mod waiters;

@@ -10,14 +10,12 @@ use tokio::sync::mpsc;
 
 use super::process::Process;
 use super::{Peer, Wire};
-use crate::call::{Failure, Kind, read_line, write_lines};
+use crate::call::{Failure, Kind, PIPE_BUFFER, read_line, write_lines};
 use crate::protocol::envelope::Payload;
 use crate::protocol::verdict::Watch;
 use crate::protocol::{Message, Response, Rope, scanner};
 use crate::upstream::Context;
 
-/// Longer lines on stderr are logged in pieces.
-const MAX_LOG_LINE: usize = 8 * 1024;
 /// How long the output of a child that has exited is still read.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
@@ -43,7 +41,7 @@ async fn run(peer: Arc<Peer>, mut process: Process, lines: mpsc::Receiver<Rope>)
     let (context, child) = (&peer.context, &mut process.child);
     let mut fault = None;
     if let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
-        tokio::spawn(log(context.clone(), stderr));
+        tokio::spawn(super::stderr::log(context.clone(), stderr));
         let ending = async {
             tokio::select! {
                 _ = write_lines(stdin, lines) => {}
@@ -69,12 +67,12 @@ async fn run(peer: Arc<Peer>, mut process: Process, lines: mpsc::Receiver<Rope>)
 }
 
 async fn read(peer: &Arc<Peer>, stdout: impl AsyncRead + Unpin) -> Option<String> {
-    let (limit, mut stdout) = (peer.context.message_limit(), BufReader::with_capacity(32 * 1024, stdout));
+    let (limit, mut stdout) = (peer.context.message_limit(), BufReader::with_capacity(PIPE_BUFFER, stdout));
     while let Some(line) = read_line(&mut stdout, limit).await {
-        if line.len() == limit {
+        if line.is_cut {
             return Some(format!("sent a message larger than {limit} bytes (`caps.response_bytes`)"));
         }
-        let line = Bytes::from(line);
+        let line = Bytes::from(line.bytes);
         if let Some(Ok(Payload::Batch(members))) = line.starts_with(b"[").then(|| Payload::parse(line.clone())) {
             for message in members.into_iter().flatten() {
                 peer.receive(message, None).await;
@@ -99,16 +97,4 @@ fn salvage(context: &Context, line: Bytes) -> Option<Message> {
         .filter(|_| watch.verdict().is_some() && memchr::memmem::find(&line, b"jsonrpc").is_some());
     let failure = context.broken(format_args!("sent an invalid message: {}", malformed.error.message));
     id.map(|id| Message::Response(Response { id: Some(id), outcome: Err(*failure.error) }))
-}
-
-async fn log(context: Arc<Context>, stderr: impl AsyncRead + Unpin) {
-    let settings = &context.settings;
-    // Short values such as `1` or `debug` are no secrets, and masking them would garble the log.
-    let secrets = settings.env.values().map(|value| value.expose()).filter(|value| value.len() >= 8);
-    let mut stderr = BufReader::new(stderr);
-    while let Some(line) = read_line(&mut stderr, MAX_LOG_LINE).await {
-        let line = String::from_utf8_lossy(&line).trim_end().to_owned();
-        let line = secrets.clone().fold(line, |line, secret| line.replace(secret, "<secret>"));
-        tracing::info!(upstream = &*context.name, line, "stderr");
-    }
 }

@@ -35,8 +35,7 @@ async fn a_request_may_be_as_large_as_the_cap_on_http_and_on_stdio() {
     assert_has(refused.message(), "caps.request_bytes");
     ping_of(&client, 4 * KIB).await.result();
 
-    // Here the line's ending counts.
-    let lines = [4 * KIB, 4 * KIB - 1].map(|length| padded(request("ping", json!({"a": "@"})), length) + "\n");
+    let lines = [4 * KIB + 1, 4 * KIB].map(|length| padded(request("ping", json!({"a": "@"})), length) + "\n");
     let output = portico(gateway.folder.path(), &["stdio"], &lines.concat()).await;
     let (refusal, answer) = output.stdout.split_once('\n').unwrap();
     assert_has(refusal, "caps.request_bytes");

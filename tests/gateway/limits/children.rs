@@ -33,7 +33,7 @@ pub fn newest_child(gateway: &Gateway) -> Pid {
 async fn a_child_whose_message_is_too_large_is_ended_and_another_takes_over() {
     let gateway = start_child("SERVE", "[caps]\nresponse_bytes = '64KiB'").await;
     let client = gateway.stateless();
-    client.call("up_echo", json!({"size": 64 * KIB - 2})).await.result();
+    client.call("up_echo", json!({"size": 64 * KIB})).await.result();
     let child = newest_child(&gateway);
     assert_has(client.call("up_echo", json!({"size": 64 * KIB + 1})).await.message(), "caps.response_bytes");
     assert!(test_kill_process(child).is_err());
@@ -54,4 +54,12 @@ async fn a_long_line_on_stderr_is_logged_in_pieces() {
         || logged(&gateway, "stderr").iter().map(|line| line["line"].as_str().unwrap().len()).collect::<Vec<_>>();
     eventually("the pieces", async || pieces() == [8 * KIB, 8 * KIB, 1]).await;
     assert_serves(&gateway.stateless()).await;
+}
+
+#[tokio::test]
+async fn a_secret_is_masked_across_pieces_and_lines() {
+    let script = format!("echo \"{}$TOKEN $KEY\" >&2\nSERVE", filler(8 * KIB - 5));
+    let gateway = start_child(&script, r#"env = { TOKEN = "own-token-é", KEY = "first half\nsecond half" }"#).await;
+    let log = || logged(&gateway, "stderr").iter().map(|line| line["line"].as_str().unwrap()).collect::<String>();
+    eventually("both lines", async || log() == filler(8 * KIB - 5) + "<secret> <secret><secret>").await;
 }
