@@ -79,12 +79,13 @@ impl Valkey {
     /// Stays connected, and hands every message for this replica to `receive`.
     pub async fn run(&self, receive: impl Fn(&[u8])) {
         let up = METRICS.fleet_up.with_label_values(&["valkey"]);
-        let mut is_first = true;
+        let mut logged = None;
         loop {
-            let ended = self.listen(&receive, || up.set(1)).await;
+            let error = self.listen(&receive, || up.set(1)).await.err().map(|error| error.to_string());
             up.set(0);
-            if self.connection.swap(None).is_some() || std::mem::take(&mut is_first) {
-                tracing::warn!(error = ended.err().map(|error| error.to_string()), "the fleet's store is out of reach");
+            let is_news = logged.replace(error.clone()).as_ref() != Some(&error);
+            if self.connection.swap(None).is_some() || is_news {
+                tracing::warn!(error, "the fleet's store is out of reach");
             }
             tokio::time::sleep(RECONNECT_AFTER).await;
         }

@@ -10,12 +10,14 @@ use futures_util::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::client::ClientBuilder;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
+use tower::limit::RateLimitLayer;
 
 use crate::config::{self, Config, Name, ReplicaSource, Replicas, check_upstream, prefixes_overlap};
 use crate::route::Router;
@@ -29,6 +31,8 @@ const FIRST_LIST: Duration = Duration::from_secs(5);
 /// The API server ends a watch after this, so a much longer silence means that it is gone.
 const WATCH_SECONDS: u32 = 60;
 const READ_TIMEOUT: Duration = Duration::from_secs(3 * WATCH_SECONDS as u64);
+/// To the API server, beside a list and a watch of both kinds in each namespace.
+const REQUESTS: (u64, Duration) = (50, Duration::from_secs(5));
 const FROM_SLICES: Option<Replicas> = Some(Replicas::From(ReplicaSource::EndpointSlices));
 
 pub struct Cluster {
@@ -75,7 +79,10 @@ impl Cluster {
     pub async fn connect(settings: &config::Kubernetes) -> Result<Arc<Self>, String> {
         let mut access = kube::Config::infer().await.map_err(|error| format!("kubernetes: {error}"))?;
         access.read_timeout = Some(READ_TIMEOUT);
-        let client = Client::try_from(access).map_err(|error| format!("kubernetes: {error}"))?;
+        // The library starts a watch again at once if it ends cleanly, as a proxy may end each one.
+        let pace = RateLimitLayer::new(REQUESTS.0 + 4 * settings.namespaces.len() as u64, REQUESTS.1);
+        let builder = ClientBuilder::try_from(access).map_err(|error| format!("kubernetes: {error}"))?;
+        let client = builder.with_layer(&pace).build();
         let changed = [watch::Sender::new(()), watch::Sender::new(())];
         let [changes, service_changes] = changed.each_ref().map(watch::Sender::subscribe);
         let stores = |namespace: &String| {
@@ -88,7 +95,9 @@ impl Cluster {
                 let _ = (services.wait_until_ready().await, slices.wait_until_ready().await);
             }
         };
-        let _ = tokio::time::timeout(FIRST_LIST, listed).await;
+        if tokio::time::timeout(FIRST_LIST, listed).await.is_err() {
+            tracing::warn!("the cluster has not sent its Services yet, so the gateway starts without them");
+        }
         let selector = settings.selector.clone().unwrap_or(DEFAULT_SELECTOR.into());
         Ok(Arc::new(Self { selector, namespaces, changes, service_changes, warned: Mutex::default() }))
     }

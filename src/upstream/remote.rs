@@ -84,7 +84,7 @@ pub struct Remote {
 }
 
 fn text(message: Rope) -> String {
-    String::from_utf8_lossy(&message.into_bytes()).into()
+    String::from_utf8(message.into_bytes().into()).unwrap_or_default()
 }
 
 fn too_large(context: &Context) -> Failure {

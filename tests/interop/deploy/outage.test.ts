@@ -61,5 +61,17 @@ test("an API server that accepts and stays silent does not hold up the start", a
   const waited = performance.now() - (askedAt ?? assert.fail("the API server was not asked"));
   // The wait for the first list is 5 s. The rest is room for a busy machine.
   assert(waited < 15_000, `ready after ${waited} ms`);
+  assert.match(pod.output(), /has not sent its Services yet/);
   assert.equal(textOf(await call(pod.url, "fixed_where")), upstreamAddress);
+});
+
+test("watches that end at once are not started again in a tight loop", async (t) => {
+  const askedAt: number[] = [];
+  const pod = await startWatching(t, ({ url = "" }, response) => {
+    askedAt.push(performance.now());
+    response.end(url.includes("watch=true") ? "" : JSON.stringify({ metadata: { resourceVersion: "1" }, items: [] }));
+  });
+  await until(() => askedAt.length > 60, pod.output, 20);
+  // The allowance is 54 in 5 s, from a moment before the first.
+  assert(askedAt[60]! - askedAt[0]! > 3000, `60 requests in ${askedAt[60]! - askedAt[0]!} ms`);
 });
