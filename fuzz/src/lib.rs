@@ -1,6 +1,7 @@
 //! Portico's parsers, included by path, with stand-ins for the little that they need from the rest of the crate.
 
 pub mod input;
+pub mod oracle;
 
 use std::fmt::Debug;
 use std::sync::LazyLock;

@@ -2,6 +2,9 @@
 
 use crate::protocol::{Json, ListKind};
 
+#[derive(Default)]
+pub struct Settled;
+
 pub mod call {
     pub use crate::random::{random_bytes, random_id};
 

@@ -4,7 +4,8 @@
 
 use bytes::Bytes;
 use portico_fuzz::agree;
-use portico_fuzz::input::{Input, Text, parse};
+use portico_fuzz::input::Input;
+use portico_fuzz::oracle::{Text, parse};
 use portico_fuzz::protocol::envelope::{Malformed, Payload};
 use portico_fuzz::protocol::{Message, code};
 use serde_json::{Value, json};
@@ -69,8 +70,7 @@ fn check(read: Result<Message, Malformed>, sent: Option<&Value>, text: &[u8]) {
             let again = Message::parse(encoded.clone()).ok().map(|message| message.encode().into_bytes());
             agree("round-trip", again.as_ref(), Some(&encoded), Text(text));
             if let Some(sent) = sent {
-                let check = if sent["error"].is_array() { "error-array" } else { "meaning" };
-                agree(check, Some(parse(&encoded).as_ref().and_then(meaning)), meaning(sent).map(Some), Text(text));
+                agree("meaning", Some(parse(&encoded).as_ref().and_then(meaning)), meaning(sent).map(Some), Text(text));
             }
         }
         Err(Malformed { error, .. }) => {

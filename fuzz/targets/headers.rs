@@ -5,7 +5,8 @@
 use data_encoding::BASE64;
 use http::{HeaderMap, HeaderValue};
 use portico_fuzz::agree;
-use portico_fuzz::input::{Input, parse};
+use portico_fuzz::input::Input;
+use portico_fuzz::oracle::parse;
 use portico_fuzz::protocol::params::Mirrors;
 use portico_fuzz::protocol::{Json, headers};
 use serde_json::Value;
@@ -60,12 +61,8 @@ fn one_mirror(input: &mut Input) {
         _ => None,
     };
     let derived = sent.get("mcp-param-a").and_then(|value| decode(value.as_bytes()));
-    if key.contains('\\') {
-        return agree("escaped-annotation", derived, expected, (&schema, &arguments));
-    }
     agree("derive", &derived, &expected, &arguments);
-    let check = if integer.is_some() { "derived-integer" } else { "derived" };
-    agree(check, mirrors.check(Some(&arguments), &sent), Ok(()), &arguments);
+    agree("derived", mirrors.check(Some(&arguments), &sent), Ok(()), &arguments);
 
     let (check, other) = match integer {
         Some(integer) => ("other-integer", (integer ^ 1).to_string()),

@@ -3,7 +3,8 @@
 #![no_main]
 
 use portico_fuzz::agree;
-use portico_fuzz::input::{Input, Text, inner_members, members, offset, parse};
+use portico_fuzz::input::Input;
+use portico_fuzz::oracle::{Text, inner_members, members, offset, parse};
 use portico_fuzz::protocol::scanner::{Found, Scanner, find_id};
 use serde_json::Value;
 

@@ -4,7 +4,8 @@
 
 use bytes::Bytes;
 use portico_fuzz::agree;
-use portico_fuzz::input::{Input, Text, inner_members, offset, parse};
+use portico_fuzz::input::Input;
+use portico_fuzz::oracle::{Text, inner_members, offset, parse};
 use portico_fuzz::protocol::splice::Splice;
 use portico_fuzz::protocol::{Json, Rope};
 use serde_json::Value;

@@ -9,7 +9,7 @@ use portico_fuzz::call::Caller;
 use portico_fuzz::fleet::{Purpose, Sealer};
 use portico_fuzz::input::Input;
 use portico_fuzz::protocol::{Json, Object};
-use portico_fuzz::token::{Claims, id_of};
+use portico_fuzz::token::Claims;
 
 const WORDS: &[&str] = &["2025-06-18", "2026-07-28", "tasks", "extensions", "io.modelcontextprotocol/tasks", "roots"];
 const PURPOSES: &[Purpose] = &[Purpose::Session, Purpose::Task, Purpose::Question, Purpose::Message];
@@ -54,10 +54,7 @@ fn session(input: &mut Input) {
     let stranger = Caller { id: input.word(WORDS) };
     agree("owner", open(&token, &stranger).is_some(), stranger.id == caller.id, (&caller.id, &stranger.id));
     let other = altered(input, &token);
-    let is_respelled =
-        id_of(&other).map(|id| id.0) == id_of(&token).map(|id| id.0) && other.get(32..) == token.get(32..);
-    let check = if is_respelled { "respelled-id" } else { "altered" };
-    agree(check, open(&other, &caller).is_some(), other == token, (&token, &other));
+    agree("altered", open(&other, &caller).is_some(), other == token, (&token, &other));
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -3,7 +3,8 @@
 #![no_main]
 
 use portico_fuzz::agree;
-use portico_fuzz::input::{Input, Text, inner_members, members, parse};
+use portico_fuzz::input::Input;
+use portico_fuzz::oracle::{Text, inner_members, members, parse};
 use portico_fuzz::protocol::verdict::{Verdict, WATCHED, Watch};
 use serde_json::Value;
 
@@ -45,11 +46,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ if result["isError"] == true => Some(Verdict::ToolError),
         _ => result.is_object().then_some(Verdict::Ok),
     };
-    let check = match result["resultType"].as_str() {
-        _ if reply["error"].is_object() && result.is_object() => "result-and-error",
-        Some(_) if types[0].contains(&b'\\') => "escaped-type",
-        Some("complete" | "input_required" | "task") | None => "verdict",
-        Some(_) => "unknown-type",
-    };
-    agree(check, verdict, expected, Text(text));
+    agree("verdict", verdict, expected, Text(text));
 });

@@ -94,7 +94,7 @@ impl Merged {
         };
         let mingled = self.runs.iter().map(|(_, run)| run).filter(|run| run.serial.is_none());
         let (cut, intact): (Vec<_>, Vec<_>) = mingled.partition(is_cut);
-        loose.extend(cut.iter().flat_map(|run| &run.items).filter(|item| !judged.contains(&item.name)).cloned());
+        loose.extend(cut.iter().flat_map(|run| &run.items).filter(|item| !judged.contains(&*item.name)).cloned());
         whole.extend(intact.into_iter().cloned());
     }
 

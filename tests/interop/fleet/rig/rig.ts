@@ -6,8 +6,6 @@ import { makeFolder, removeFolder } from "../../support/folder.ts";
 import { kill, start, until, type Running } from "../../support/processes.ts";
 import { Journal } from "../mock/journal.ts";
 
-export { hasExited } from "../../support/processes.ts";
-
 /** Waits for a condition that should hold within moments, with room for a busy machine. */
 export const eventually = (what: string, check: () => boolean | Promise<boolean>): Promise<void> =>
   until(check, () => what, 20);

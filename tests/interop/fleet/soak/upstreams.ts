@@ -1,6 +1,7 @@
 // The upstreams of the soak: for each way through the gateway, a sound one and one that is told to fail.
 import type { Settings } from "../mock/settings.ts";
-import { hasExited, type Rig } from "../rig/rig.ts";
+import { hasExited } from "../../support/processes.ts";
+import type { Rig } from "../rig/rig.ts";
 import { Endpoint, httpTable, stdioTable } from "../rig/upstreams.ts";
 
 export interface Upstream {
