@@ -1,4 +1,4 @@
-// Discovery with an API server that fails or says nothing. A small stand-in plays it.
+// Discovery with an API server that fails, says nothing or says too much. A small stand-in plays it.
 import { addresses } from "./network.ts";
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
@@ -74,4 +74,18 @@ test("watches that end at once are not started again in a tight loop", async (t)
   await until(() => askedAt.length > 60, pod.output, 20);
   // The allowance is 54 in 5 s, from a moment before the first.
   assert(askedAt[60]! - askedAt[0]! > 3000, `60 requests in ${askedAt[60]! - askedAt[0]!} ms`);
+});
+
+test("of more than 5,000 Services, the newest are ignored", async (t) => {
+  const names = Array.from({ length: 5001 }, (_, index) => `s${String(index).padStart(4, "0")}`);
+  const services = names.map((name) => describeService(name).service);
+  const slices = names.slice(-2).map((name) => describeService(name).slice);
+  const pod = await startWatching(t, ({ url = "" }, response) => {
+    if (url.includes("watch=true")) return response.flushHeaders();
+    const items = url.includes("/services") ? services : slices;
+    return response.end(JSON.stringify({ metadata: { resourceVersion: "1" }, items }));
+  });
+  await until(async () => (await listTools(pod.url)).includes("s4999_where"), pod.output, 40);
+  assert.deepEqual(pod.output().match(/tools\/s\d+: there are more than 5000/g), ["tools/s5000: there are more than 5000"]);
+  assert(!(await listTools(pod.url)).includes("s5000_where"));
 });

@@ -13,7 +13,8 @@ import { Valkey } from "./rig/valkey.ts";
 test("with a rediss:// URL", async (t) => {
   const rig = new Rig(t);
   const authority = new Authority(rig);
-  const tables = (await Valkey.start(rig, authority.issue())).table() + (await startUpstream(rig, "session"));
+  const valkey = await Valkey.start(rig, authority.issue());
+  const tables = valkey.table() + (await startUpstream(rig, "session"));
   const trusting = ({ caFile }: Authority): Promise<Replica> =>
     Replica.start(rig, tables, { wrapper: ["env", `SSL_CERT_FILE=${caFile}`] });
 
@@ -24,7 +25,10 @@ test("with a rediss:// URL", async (t) => {
   });
 
   await t.test("a replica that does not trust it says why, and serves alone", async () => {
+    await valkey.kill();
     const replica = await trusting(new Authority(rig));
+    await settles(() => assert.match(replica.running.output(), /store is out of reach.*refused/));
+    await valkey.restart();
     const line = /store is out of reach.*invalid peer certificate: UnknownIssuer/;
     await settles(() => assert.match(replica.running.output(), line));
     assert.equal(await replica.metric("portico_fleet_up"), 0);

@@ -20,7 +20,9 @@ export const capabilities = { tools: { listChanged: true }, resources: { subscri
 export const uri = noteOf(settings.upstream);
 export const changes = new EventEmitter().setMaxListeners(0);
 
-const argumentsOf = (params: Json) => params.arguments as { tag: string; ms?: number };
+const argumentsOf = (params: Json) => params.arguments as { tag: string; ms?: number; size?: number };
+
+const filler = (size?: number): string | undefined => (size ? "x".repeat(size) : undefined);
 
 export const question = (params: Json) => ({
   method: "elicitation/create",
@@ -38,7 +40,7 @@ const faulty = (act: (call: Call) => unknown) => async (call: Call) => {
 };
 
 const tools: Record<string, (call: Call) => unknown> = {
-  echo: ({ params }) => sleep(argumentsOf(params).ms ?? 0),
+  echo: ({ params }) => sleep(argumentsOf(params).ms ?? 0, filler(argumentsOf(params).size)),
   hold: async ({ params, cancelled }) => {
     while (!cancelled.aborted && !journal.isReleased(argumentsOf(params).tag)) await sleep(20);
   },

@@ -18,6 +18,9 @@ export interface ReplicaOptions {
   wrapper?: string[];
 }
 
+/** A hard cap on memory, with room for the Node servers that inherit it. By default the allocator would take more at once. */
+const CAPPED = ["env", "MIMALLOC_ARENA_EAGER_COMMIT=0", "TOKIO_WORKER_THREADS=2", "prlimit", `--data=${512 << 20}`];
+
 export class Replica {
   readonly port: number;
   readonly url: string;
@@ -47,7 +50,7 @@ export class Replica {
   }
 
   async restart(): Promise<void> {
-    const [program, ...args] = [...(this.#options.wrapper ?? []), binary];
+    const [program, ...args] = [...(this.#options.wrapper ?? []), ...CAPPED, binary];
     this.running = this.#rig.start(program, [...args, "serve", "--config", join(this.#folder, "gateway.toml")]);
     await untilReady(this.running, `${this.admin}/readyz`);
   }
