@@ -53,6 +53,13 @@ impl Answer {
         let passed = sink.bulk_bytes();
         record.response_bytes += passed;
         let (Ok(result), 1..) = (&reply, passed) else { return Self::new(Some(id), reply, record) };
+        if !bulk::has_stand_in(result) {
+            return Self::new(
+                Some(id),
+                Err(Failure::broken("The upstream began one result, and then sent another")),
+                record,
+            );
+        }
         let body = bulk::ending(&id, result);
         record.conclude(&reply);
         record.response_bytes += body.len();

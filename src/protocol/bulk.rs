@@ -90,10 +90,19 @@ impl Bulk {
     }
 }
 
+/// Whether long members were taken out of this very result.
+pub fn has_stand_in(result: &Object) -> bool {
+    result.iter().any(|(_, value)| is_stand_in(value))
+}
+
+fn is_stand_in(value: &Json) -> bool {
+    matches!(value.text(), LIST | OBJECT)
+}
+
 /// Completes a response whose long members have been sent.
 pub fn ending(id: &Json, result: &Object) -> Rope {
     let mut out = Rope::new();
-    for (key, value) in result.iter().filter(|(_, value)| !matches!(value.text(), LIST | OBJECT)) {
+    for (key, value) in result.iter().filter(|(_, value)| !is_stand_in(value)) {
         out.text(",");
         out.member(key, value);
     }

@@ -118,7 +118,7 @@ async fn a_long_result_is_held_whole_where_it_may_need_rewriting() {
 }
 
 /// Calls through a stream that breaks in mid-result. Each resumption sends the next of `replays` as the result's text.
-async fn resumed(replays: Vec<(Bytes, &'static str)>) -> String {
+async fn resumed(replays: Vec<(Bytes, &'static str)>, outcome: &str) -> String {
     let (upstream, replays) =
         (Mock::start(Era::Session, &["long"]).await, parking_lot::Mutex::new(replays.into_iter()));
     upstream.intercept(move |seen| {
@@ -141,7 +141,11 @@ async fn resumed(replays: Vec<(Bytes, &'static str)>) -> String {
     let gateway = Gateway::start(&(upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'")).await;
     let stream = gateway.session().await.begin("tools/call", json!({"name": "up_long"})).await;
     let body = stream.response.text().await.unwrap();
-    assert_eq!(upstream.calls().len(), 1);
+    assert!(
+        upstream.calls().len() == 1
+            && upstream.state().seen.iter().any(|seen| !seen.header("last-event-id").is_empty())
+    );
+    gateway.await_metric("portico_requests_total", &[("method", "tools/call"), ("outcome", outcome)], 1.0).await;
     body
 }
 
@@ -151,23 +155,33 @@ const END: &str = "\"}]}}\n\n";
 async fn a_long_result_goes_on_where_its_stream_broke() {
     let whole = Bytes::from(filler().repeat(3));
     let breaks = [(whole.slice(..500_000), ""), (whole.slice(..3_000_000), ""), (whole, END)];
-    let response: Value = serde_json::from_str(&resumed(breaks.into()).await).unwrap();
+    let response: Value = serde_json::from_str(&resumed(breaks.into(), "ok").await).unwrap();
     assert!(response["result"]["content"][0]["text"] == r#"a "quoted" ]} word "#.repeat(300_000));
 }
 
 #[tokio::test]
 async fn a_replay_that_differs_from_what_has_gone_on_is_never_joined_to_it() {
     for other in ["x".repeat(3_000_000).into(), filler().slice(..420_000), Bytes::from("short")] {
-        let body = resumed(vec![(other, END)]).await;
+        let body = resumed(vec![(other, END)], "upstream_failed").await;
         assert!(serde_json::from_str::<Value>(&body).is_err() && !body.contains("xxx") && !body.contains("jsonrpc"));
     }
 }
 
 #[tokio::test]
+async fn an_answer_on_the_sessions_stream_is_never_joined_to_a_result_that_has_begun() {
+    let (upstream, mut calls) = manual(Era::Session, false).await;
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let (stream, id, _tap) = begin(&gateway.session().await, &mut calls, after_progress).await;
+    for standing in upstream.streams(|seen| seen.verb == "GET") {
+        standing.send(json!({"id": id, "result": {"content": []}}));
+    }
+    assert_has(stream.finish().await.message(), "and then sent another");
+}
+
+#[tokio::test]
 async fn on_stdio_a_long_result_is_held_under_the_cap() {
-    let (upstream, folder) = (Mock::start(Era::Strict, &["mirror"]).await, tempfile::tempdir().unwrap());
-    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'")
-        .unwrap();
+    let upstream = Mock::start(Era::Strict, &["mirror"]).await;
+    let folder = folder_with(&(upstream.table("up") + "[caps]\nresponse_bytes = '1MiB'"));
     let params = json!({"name": "up_mirror", "arguments": {"content": ["x".repeat(2 << 20)]}});
     let output =
         portico(folder.path(), &["stdio"], &stateless_body("tools/call", params, &json!({})).to_string()).await;
