@@ -19,20 +19,28 @@ pub async fn log(context: Arc<Context>, stderr: impl AsyncRead + Unpin) {
     let lines = context.settings.env.values().flat_map(|value| value.expose().lines()).map(str::as_bytes);
     let mut secrets: Vec<_> = lines.filter(|line| line.len() >= SHORTEST_SECRET).collect();
     secrets.sort_by_key(|secret| Reverse(secret.len()));
-    let write = |piece: &[u8]| {
-        tracing::info!(upstream = &*context.name, line = String::from_utf8_lossy(piece).trim_end(), "stderr");
+    let write = |piece: Vec<u8>| {
+        let masked = secrets.iter().fold(piece, mask);
+        tracing::info!(upstream = &*context.name, line = String::from_utf8_lossy(&masked).trim_end(), "stderr");
     };
     let (mut stderr, mut held) = (BufReader::new(stderr), Vec::new());
     while let Some(Line { bytes, is_cut }) = read_line(&mut stderr, PIECE - 1).await {
-        let mut piece = secrets.iter().fold([held, bytes].concat(), mask);
-        // What could be the start of a secret waits for the next piece.
-        let starts_secret = |at: &usize| is_cut && secrets.iter().any(|secret| secret.starts_with(&piece[*at..]));
-        held = piece.split_off((0..piece.len()).find(starts_secret).unwrap_or(piece.len()));
-        write(&piece);
+        let mut piece = [held, bytes].concat();
+        held = piece.split_off(if is_cut { safe_end(&piece, &secrets) } else { piece.len() });
+        write(piece);
     }
     if !held.is_empty() {
-        write(&held);
+        write(held);
     }
+}
+
+/// Where a piece can end without cutting a secret, nor what may be the start of one.
+fn safe_end(piece: &[u8], secrets: &[&[u8]]) -> usize {
+    let starts_secret = |at: &usize| secrets.iter().any(|secret| secret.starts_with(&piece[*at..]));
+    let before_cut_one = |end: usize, secret: &&[u8]| {
+        memmem::find_iter(piece, secret).find(|at| at + secret.len() > end).map_or(end, |at| at.min(end))
+    };
+    secrets.iter().fold((0..piece.len()).find(starts_secret).unwrap_or(piece.len()), before_cut_one)
 }
 
 fn mask(text: Vec<u8>, secret: &&[u8]) -> Vec<u8> {
