@@ -12,8 +12,16 @@ use crate::protocol::ListKind;
 /// What has been judged, so that after a change only the names that it touches are judged again.
 #[derive(Clone, Default)]
 pub struct Settled {
-    parts: HashMap<u64, Arc<Part>>,
+    /// The names in each part, by its serial.
+    parts: HashMap<u64, Arc<[ByteString]>>,
     clashing: HashSet<ByteString>,
+}
+
+impl Settled {
+    /// Roughly, and as if it shared no name with anything.
+    pub fn bytes(&self) -> usize {
+        128 * self.parts.values().map(|names| names.len()).sum::<usize>()
+    }
 }
 
 pub struct Verdicts<'a> {
@@ -51,11 +59,11 @@ impl Catalog {
     ) -> Verdicts<'a> {
         let (mut judged, may_clash) =
             (std::mem::take(&mut settled.clashing), |source: &Source| self.may_clash(kind, source));
-        let now = parts.iter().map(|(_, part)| (part.serial, part.clone())).collect();
+        let now = parts.iter().map(|(_, part)| (part.serial, part.names.clone())).collect();
         let before = std::mem::replace(&mut settled.parts, now);
         for (one, other) in [(&before, &settled.parts), (&settled.parts, &before)] {
-            let changed = one.values().filter(|part| !other.contains_key(&part.serial));
-            judged.extend(changed.flat_map(|part| part.items.keys().cloned()));
+            let changed = one.iter().filter(|(serial, _)| !other.contains_key(serial));
+            judged.extend(changed.flat_map(|(_, names)| names.iter().cloned()));
         }
         let found =
             parts.iter().flat_map(|(source, part)| named(part, &judged).into_iter().map(|item| (*source, item)));

@@ -20,6 +20,8 @@ pub struct Part {
     pub items: HashMap<ByteString, Arc<Item>>,
     /// The same items in order, so that merging parts is mostly joining them.
     pub sorted: Vec<Arc<Item>>,
+    /// Their names, which can be kept without keeping the rest.
+    pub names: Arc<[ByteString]>,
     pub by_own_name: HashMap<ByteString, Arc<Item>>,
     pub withheld: Vec<Withheld>,
     /// The definitions as the upstream sent them.
@@ -97,7 +99,7 @@ impl Part {
         sorted.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         let uris = part.items.keys().filter(|_| !kind.is_named()).chain(&part.app_uris);
         let stems = uris.map(|uri| template::stem(uri).into()).collect();
-        Self { raw, sorted, stems, ..part }
+        Self { raw, names: sorted.iter().map(|item| item.name.clone()).collect(), sorted, stems, ..part }
     }
 
     fn add(

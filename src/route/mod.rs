@@ -68,7 +68,9 @@ impl Router {
         let access = Access::new(&config, &hub.services.fleet, before.map(|before| &before.access))?;
         let catalog = Catalog::new(&config, &hub.services, &hub.changes, before.map(|before| &before.catalog))?;
         let views = config.views.iter().map(|(name, settings)| Ok((name.to_string(), View::new(name, settings)?)));
-        let weigh = |_: &listing::Key, merged: &Arc<Merged>| u32::try_from(merged.bytes() + 1024).unwrap_or(u32::MAX);
+        let weigh = |_: &listing::Key, merged: &Arc<Merged>| {
+            u32::try_from(merged.bytes() + merged.settled.bytes() + 1024).unwrap_or(u32::MAX)
+        };
         Ok(Arc::new(Self {
             everything: View::new("", &Default::default())?,
             views: views.collect::<Result<_, String>>()?,
