@@ -14,7 +14,7 @@ use crate::observe::Slot;
 /// A body or a frame of this size is no more than what its stream takes anyway.
 const SMALL: usize = 4 * 1024;
 /// HTTP/2 takes a frame of any size at once, so progress shows only if they are small.
-const HTTP2_FRAME: usize = 128 * 1024;
+const HTTP2_FRAME: usize = 16 * 1024;
 
 /// Shared by a body and by those of its frames that have yet to be written.
 pub struct Delivery {
