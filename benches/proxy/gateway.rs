@@ -19,7 +19,6 @@ pub const ALLOWED_TOOLS: usize = GROUPS * (VERBS.len() - 1) * NOUNS.len();
 pub const API_KEY: &str = "made-up-for-the-benchmark";
 /// Of the configuration and the log of the replica that takes the load.
 pub const NAME: &str = "portico";
-pub const CONFIG_FILE: &str = "portico.toml";
 const RULES: usize = 100;
 
 pub struct Gateway {
@@ -58,6 +57,10 @@ pub fn settings(rig: &Rig, scenario: &Scenario) -> Result<String> {
     Ok(settings)
 }
 
+pub fn config_file(name: &str) -> String {
+    format!("{name}.toml")
+}
+
 /// Any subcommand, on the scenario's cores and with these settings.
 pub fn command(rig: &Rig, scenario: &Scenario, subcommand: &str, settings: &str) -> Result<Command> {
     command_as(rig, scenario, (NAME, subcommand), settings)
@@ -67,7 +70,7 @@ fn command_as(rig: &Rig, scenario: &Scenario, (name, subcommand): (&str, &str), 
     let binary = env::var_os("PORTICO_BIN").unwrap_or(env!("CARGO_BIN_EXE_portico").into());
     let (own, other) = (rig.machine.proxy_core, rig.machine.load_core);
     let mut command = pinned(if scenario.two_cores { format!("{own},{other}") } else { own.to_string() }, binary);
-    let config = rig.write(&format!("{name}.toml"), &format!("state_dir = \"state\"\n{settings}"))?;
+    let config = rig.write(&config_file(name), &format!("state_dir = \"state\"\n{settings}"))?;
     command.args([subcommand, "--config"]).arg(config);
     Ok(command)
 }

@@ -39,6 +39,7 @@ pub fn all() -> Vec<Scenario> {
         ("fleet-limit", "`guarded`, sharing its limit with a replica", Scenario { fleet: Fleet::Sharing, ..guarded }),
         ("crossing", "`session-both`, where another replica holds the session", crossing),
         ("large", "`splice` with 1 MB in and 1 MB out", large(splice)),
+        ("http2-large", "`http2` with 1 MB in and 1 MB out", large(over(Transport::Http2, splice))),
         ("session-large", "`session-client` with 1 MB in and 1 MB out", large(session)),
         ("stdio-large", "`stdio` with 1 MB in and 1 MB out", large(child)),
         ("stdio-front-large", "`stdio-front` with 1 MB in and 1 MB out", large(piped)),

@@ -1,18 +1,7 @@
 use futures_util::future::join_all;
 
-use crate::lanes::{LANES, all_lanes};
 use crate::support::pki::Authority;
 use crate::support::*;
-
-/// `ada` is in the group `dev`. The key of each is its name.
-pub const KEYS: &str = "\n[[auth.keys]]\nname = 'ada'\nkey = 'ada'\ngroups = ['dev']\n\
-    [[auth.keys]]\nname = 'bob'\nsha256 = '81B637D8FCD2C6DA6359E6963113A1170DE795E4B725B84D1E0B4CFD9EC58CE9'\n";
-
-/// A client of each era with this token.
-pub async fn clients_of(gateway: &Gateway, token: &str) -> [Client; 2] {
-    let client = gateway.stateless().bearer(token);
-    [client.clone(), client.initialize("2025-11-25").await]
-}
 
 fn allow(who: &str, tool: &str) -> String {
     format!("\n[[policy]]\nwho = ['{who}']\nallow = ['up_{tool}']\n")

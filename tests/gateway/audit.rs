@@ -2,7 +2,6 @@ use std::io::BufRead;
 
 use futures_util::future::join_all;
 
-use crate::access::{KEYS, clients_of};
 use crate::support::*;
 
 fn records(gateway: &Gateway, file: &str) -> Vec<Value> {
@@ -52,9 +51,7 @@ async fn every_request_is_recorded_without_its_content_and_rotation_is_followed(
 #[tokio::test]
 async fn a_sink_that_cannot_keep_up_refuses_requests_and_accounts_for_every_record() {
     let folder = tempfile::tempdir().unwrap();
-    let pipe = folder.path().join("pipe");
-    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    let stalled = std::fs::File::options().read(true).write(true).open(&pipe).unwrap();
+    let (pipe, stalled) = stalled_pipe(&folder);
     let gateway = Gateway::start(&format!("[audit]\nfile = '{}'", pipe.display())).await;
 
     // Control characters take six bytes each in JSON, which fills the backlog sooner.

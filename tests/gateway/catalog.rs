@@ -161,10 +161,7 @@ async fn a_hung_malformed_or_endless_upstream_costs_only_its_own_tools() {
         tool("echo"),
     ]);
     good.state().tools.push(json!({"name": "nulls", "description": null, "inputSchema": {"type": "object"}}));
-    let held = parking_lot::Mutex::new(Vec::new());
-    hung.intercept(move |seen| {
-        (seen.method() == "tools/list").then(events).map(|(tap, response)| (held.lock().push(tap), response).1)
-    });
+    hung.intercept(|seen| (seen.method() == "tools/list").then(silence));
     malformed.intercept(|seen| (seen.method() == "tools/list").then(|| answer(seen, json!({"tools": "none"}))));
     endless.intercept(|seen| {
         (seen.method() == "tools/list").then(|| answer(seen, json!({"tools": [tool("x")], "nextCursor": "again"})))
@@ -250,8 +247,7 @@ async fn mingled_lists_stay_right_as_names_come_clash_and_go() {
     let unprefixed = mocks.iter().enumerate().map(|(at, mock)| mock.table(&format!("u{at}")) + "prefix = ''\n");
     let tables = unprefixed.collect::<String>() + &inner.table("n500") + "[views.some]\nexclude = ['*7']";
     let gateway = Gateway::start(&tables).await;
-    let (all, some) =
-        (gateway.stateless(), Client::new(gateway.http().build().unwrap(), &format!("{}/some", gateway.url)));
+    let (all, some) = (gateway.stateless(), gateway.stateless().at("/some"));
     let mut lists: [Vec<String>; 3] = Default::default();
     // Each is an upstream and the numbers that it then offers. Small changes leave most of the merged list as it was.
     let steps = [

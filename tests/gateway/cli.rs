@@ -3,14 +3,7 @@ use std::process::Stdio;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::access::KEYS;
 use crate::support::*;
-
-fn folder_with(config: &str) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join("gateway.toml"), config).unwrap();
-    folder
-}
 
 #[tokio::test]
 async fn the_demo_prints_a_curl_line_whose_request_works() {

@@ -4,7 +4,6 @@ use futures_util::future::join_all;
 use jsonwebtoken::jwk::JwkSet;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 
-use crate::access::{KEYS, clients_of};
 use crate::support::*;
 
 fn oauth(issuer: &Issuer, kind: &str) -> String {

@@ -1,7 +1,5 @@
 //! No caller gets what is another's.
 
-use crate::access::{KEYS, clients_of};
-use crate::lanes::{LANES, all_lanes};
 use crate::support::*;
 
 #[tokio::test]

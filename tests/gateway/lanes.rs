@@ -8,13 +8,6 @@ use crate::support::*;
 
 const META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}"#;
 
-/// One upstream under three names, one for each lane. Its tool `echo` is `echo`, `s_echo` and `c_echo`.
-pub fn all_lanes(upstream: &Mock) -> String {
-    upstream.table("d") + "prefix = ''" + &upstream.table("s") + &upstream.table("c") + "check_bodies = true\n"
-}
-
-pub const LANES: [(&str, &str); 3] = [("direct", ""), ("splice", "s_"), ("checked", "c_")];
-
 async fn send_head(gateway: &Gateway, name: &str, length: usize) -> TcpStream {
     let mut socket = TcpStream::connect(gateway.address()).await.unwrap();
     let head = format!(
@@ -237,11 +230,7 @@ async fn no_stream_opens_before_the_upstreams_status_is_known() {
 async fn every_quiet_stream_keeps_getting_comments() {
     let upstream = Mock::start(Era::Strict, &["hang"]).await;
     let gateway = Gateway::start(&all_lanes(&upstream)).await;
-    upstream.intercept(|seen| {
-        let (tap, response) = seen.is_call().then(events)?;
-        tokio::spawn(async move { tap.0.closed().await });
-        Some(response)
-    });
+    upstream.intercept(|seen| seen.is_call().then(silence));
     let [stateless, session] = gateway.clients().await;
     let begin = async |(_, prefix)| stateless.begin("tools/call", json!({"name": format!("{prefix}hang")})).await;
     let mut streams = join_all(LANES.map(begin)).await;

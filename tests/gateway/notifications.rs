@@ -109,8 +109,7 @@ async fn streams_sessions_and_requests_are_capped() {
     let _call = stateless.begin("tools/call", json!({"name": "up_hang"})).await;
     refusals.push(stateless.call("up_hang", json!({})).await);
     for (refusal, cap) in refusals.iter().zip(["caps.streams", "caps.sessions", "caps.requests"]) {
-        assert_eq!((refusal.status, refusal.header("retry-after")), (503, "1"));
-        assert_has(refusal.message(), cap);
+        assert_at_cap(refusal, cap);
     }
     assert_eq!(gateway.metric("portico_sessions", &[]).await, 1.0);
 }

@@ -130,7 +130,7 @@ async fn clients_that_never_read_hold_little_and_are_cut_off_and_a_slow_one_is_n
 
     // It began first, so it would be cut off before the others are.
     for _ in 0..55 {
-        steady.write_all(&http2::window(8 << 10)).await.unwrap();
+        steady.write_all(&http2::window(1 << 10)).await.unwrap();
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     gateway.await_metric("portico_connections_refused_total", &[("reason", "stalled")], 4.0).await;

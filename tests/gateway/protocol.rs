@@ -1,6 +1,5 @@
 //! Prompts, resources, completion, instructions and extensions.
 
-use crate::lanes::{LANES, all_lanes};
 use crate::support::*;
 
 fn resource(uri: &str) -> Value {

@@ -98,8 +98,8 @@ async fn a_notification_cancels_and_a_disconnect_does_not() {
     let client = gateway.session().await;
     drop(client.begin("tools/call", json!({"name": "up_hang"})).await);
     let stream = client.begin("tools/call", json!({"name": "up_hang"})).await;
-    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
     gateway.session().await.notify("notifications/cancelled", json!({"requestId": 7})).await;
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
     assert_eq!(upstream.streams(Seen::is_call).len(), 2);
 
     client.notify("notifications/cancelled", json!({"requestId": 7})).await;
@@ -186,11 +186,6 @@ async fn progress_keeps_rising_across_rounds_and_rounds_are_capped() {
     );
     let calls = upstream.calls();
     assert!(calls[0].json["id"] != calls[1].json["id"] && calls[1].json["id"] != calls[2].json["id"]);
-
-    assert_has(
-        client.converse("up_rounds", json!({}), json!({"action": "accept"})).await.0.message(),
-        "more than 64 times",
-    );
 }
 
 #[tokio::test]

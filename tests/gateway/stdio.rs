@@ -106,10 +106,10 @@ async fn a_child_that_keeps_exiting_is_started_less_and_less_often() {
 
 #[tokio::test]
 async fn piped_requests_are_all_answered_before_exit_under_the_callers_policy() {
-    let (upstream, folder) = (Mock::start(Era::Strict, &["echo", "wipe"]).await, tempfile::tempdir().unwrap());
+    let upstream = Mock::start(Era::Strict, &["echo", "wipe"]).await;
     let config = upstream.table("up")
         + "[[auth.keys]]\nname = 'ci'\nkey = 'k'\n[[policy]]\nwho = ['key:ci']\nallow = ['up_echo']";
-    std::fs::write(folder.path().join("gateway.toml"), config).unwrap();
+    let folder = folder_with(&config);
     let call = |name| stateless_body("tools/call", json!({"name": name}), &json!({}));
     let input = format!("{}\r\n\nnonsense\n{}", call("up_echo"), call("up_wipe"));
     let output = portico(folder.path(), &["stdio", "--as", "key:ci"], &input).await;
@@ -125,28 +125,22 @@ async fn piped_requests_are_all_answered_before_exit_under_the_callers_policy() 
 #[tokio::test]
 async fn a_reply_behind_a_stray_print_is_read_and_an_unreadable_one_fails_its_call() {
     // It ignores what it does not know, `server/discover` included.
-    let script = r#"while read -r line; do
-        id=${line#*'"id":'}; start="{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":"
-        case $line in
-            *'"initialize"'*) echo "$start"'{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}}' ;;
-            *'"ping"'*) echo "$start{}}" ;;
-            *tools/list*) echo "$start"'{"tools":[{"name":"t","inputSchema":{"type":"object"}}]}}' ;;
-            *batch*) echo "[$start"'{"content":[{"text":"batched"}]}}]' ;;
-            *nan*) echo "$start"'{"content":[],"n":NaN}}' ;;
-            *tools/call*) echo "working...$start"'{"content":[{"text":"done"}]}}' ;;
-        esac
-    done"#;
+    let script = &shell_server(
+        r#"*batch*) echo "[$start"'{"content":[{"text":"batched"}]}}]' ;;
+        *nan*) echo "$start"'{"content":[],"n":NaN}}' ;;
+        *tools/call*) echo "working...$start"'{"content":[{"text":"done"}]}}' ;;"#,
+    );
     let gateway =
         Gateway::start_with("tls = false", "[upstreams.io]\ncommand = ['sh', 'server']", &[("server", script)]).await;
-    assert_eq!(gateway.stateless().call("io_t", json!({})).await.text(), "done");
-    assert_eq!(gateway.stateless().call("io_t", json!({"batch": 1})).await.text(), "batched");
-    assert_has(gateway.stateless().call("io_t", json!({"nan": 1})).await.message(), "sent an invalid message");
+    assert_eq!(gateway.stateless().call("io_echo", json!({})).await.text(), "done");
+    assert_eq!(gateway.stateless().call("io_echo", json!({"batch": 1})).await.text(), "batched");
+    assert_has(gateway.stateless().call("io_echo", json!({"nan": 1})).await.message(), "sent an invalid message");
 }
 
 #[tokio::test]
 async fn a_question_that_is_open_when_input_ends_does_not_keep_the_process() {
-    let (upstream, folder) = (Mock::start(Era::Strict, &["ask"]).await, tempfile::tempdir().unwrap());
-    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up")).unwrap();
+    let upstream = Mock::start(Era::Strict, &["ask"]).await;
+    let folder = folder_with(&upstream.table("up"));
     let greeting = json!({"protocolVersion": "2025-11-25", "capabilities": {"roots": {}}});
     let call = json!({"name": "up_ask", "arguments": {"method": "roots/list"}});
     let input = [("initialize", greeting), ("tools/call", call)].map(|(method, params)| {
@@ -202,8 +196,8 @@ async fn a_client_on_stdio_is_told_when_its_subscription_is_dropped() {
 
 #[tokio::test]
 async fn a_sessions_stream_on_stdio_is_opened_again_after_it_fell_behind() {
-    let (upstream, folder) = (Mock::start(Era::Strict, &["echo"]).await, tempfile::tempdir().unwrap());
-    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up") + "[views.mine]").unwrap();
+    let upstream = Mock::start(Era::Strict, &["echo"]).await;
+    let folder = folder_with(&(upstream.table("up") + "[views.mine]"));
     let mut client = Piped::start(folder.path(), "mine");
     client.send(json!({"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}})).await;
     client.send(json!({"method": "notifications/initialized"})).await;

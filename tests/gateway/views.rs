@@ -1,4 +1,3 @@
-use crate::access::{KEYS, clients_of};
 use crate::support::*;
 
 fn found(reply: &Reply) -> Vec<Value> {

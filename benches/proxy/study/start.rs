@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::crowd::{self, FEW, MANY};
 use super::millis_since;
-use crate::gateway::{CONFIG_FILE, Gateway};
+use crate::gateway::{self, Gateway};
 use crate::metrics::Metrics;
 use crate::plan::Plan;
 use crate::process::Process;
@@ -43,9 +43,10 @@ fn measure(rig: &Rig, upstreams: usize) -> Result<[f64; 7]> {
         let (cpu, resident, peak) = (process.cpu_seconds()?, process.resident_bytes()?, process.peak_bytes()?);
 
         let unchanged = reload(rig, gateway, 1)?;
+        let file = gateway::config_file(gateway::NAME);
         rig.write(
-            CONFIG_FILE,
-            &(fs::read_to_string(rig.path(CONFIG_FILE))? + &crowd::varied_section(rig, &SPLICE, upstreams - 1)),
+            &file,
+            &(fs::read_to_string(rig.path(&file))? + &crowd::varied_section(rig, &SPLICE, upstreams - 1)),
         )?;
         let grown = reload(rig, gateway, 2)?;
         crowd::wait_until_complete(rig, gateway, upstreams + 1)?;

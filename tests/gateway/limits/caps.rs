@@ -1,13 +1,6 @@
 //! The limits under `[caps]`.
 
 use super::*;
-use crate::access::{KEYS, clients_of};
-
-#[track_caller]
-fn assert_at_cap(reply: &Reply, setting: &str) {
-    assert_eq!((reply.status, reply.header("retry-after")), (503, "1"));
-    assert_has(reply.message(), setting);
-}
 
 async fn ping_of(client: &Client, length: usize) -> Reply {
     client.post(padded(request("ping", json!({"a": "@"})), length)).await

@@ -5,23 +5,18 @@ use rustix::process::{Pid, test_kill_process};
 use super::*;
 
 /// Its tool answers with a line of `size` bytes, or on `leave` exits and leaves its output open.
-const SERVER: &str = r#"echo $$ >> pids
-while read -r line; do
-    id=${line#*'"id":'}; start="{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":"
-    case $line in
-        *'"initialize"'*) echo "$start"'{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}}' ;;
-        *'"ping"'*) echo "$start{}}" ;;
-        *tools/list*) echo "$start"'{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}}' ;;
-        *'"leave"'*) sleep 60 & exit ;;
-        *'"size"'*) size=${line#*'"size":'}; printf "%${size%%\}*}s\n" "$start"'{"content":[]}}' ;;
-        *tools/call*) echo "$start"'{"content":[{"text":"echo"}]}}' ;;
-    esac
-done
-"#;
+const CASES: &str = r#"*'"leave"'*) sleep 60 & exit ;;
+    *'"size"'*) size=${line#*'"size":'}; printf "%${size%%\}*}s\n" "$start"'{"content":[]}}' ;;
+    *tools/call*) echo "$start"'{"content":[{"text":"echo"}]}}' ;;"#;
 
 pub async fn start_child(script: &str, rest: &str) -> Gateway {
     let table = format!("[upstreams.up]\ncommand = ['sh', 'server']\nprotocol = '2025-11-25'\n{rest}");
-    Gateway::start_with("tls = false", &table, &[("server", &script.replace("SERVE", SERVER))]).await
+    Gateway::start_with(
+        "tls = false",
+        &table,
+        &[("server", &script.replace("SERVE", &format!("echo $$ >> pids\n{}", shell_server(CASES))))],
+    )
+    .await
 }
 
 pub fn newest_child(gateway: &Gateway) -> Pid {
@@ -58,8 +53,11 @@ async fn a_long_line_on_stderr_is_logged_in_pieces() {
 
 #[tokio::test]
 async fn a_secret_is_masked_across_pieces_and_lines() {
-    let script = format!("echo \"{}$TOKEN $KEY\" >&2\nSERVE", filler(8 * KIB - 5));
-    let gateway = start_child(&script, r#"env = { TOKEN = "own-token-é", KEY = "first half\nsecond half" }"#).await;
-    let log = || logged(&gateway, "stderr").iter().map(|line| line["line"].as_str().unwrap()).collect::<String>();
-    eventually("both lines", async || log() == filler(8 * KIB - 5) + "<secret> <secret><secret>").await;
+    let env = r#"env = { USER = "own-name", URL = "own-name:é-word", KEY = "first half\nsecond half" }"#;
+    // The piece ends within the shorter secret, within a letter, and just after the longer one.
+    for length in [5, 10, 16].map(|taken| 8 * KIB - taken) {
+        let gateway = start_child(&format!("echo \"{}$URL $KEY\" >&2\nSERVE", filler(length)), env).await;
+        let log = || logged(&gateway, "stderr").iter().map(|line| line["line"].as_str().unwrap()).collect::<String>();
+        eventually("both lines", async || log() == filler(length) + "<secret> <secret><secret>").await;
+    }
 }

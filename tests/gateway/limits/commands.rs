@@ -34,8 +34,8 @@ async fn an_imported_name_is_cut() {
 
 #[tokio::test]
 async fn a_listed_description_and_a_pins_difference_are_cut() {
-    let (upstream, folder) = (Mock::start(Era::Strict, &["a", "b"]).await, tempfile::tempdir().unwrap());
-    std::fs::write(folder.path().join("gateway.toml"), upstream.table("up")).unwrap();
+    let upstream = Mock::start(Era::Strict, &["a", "b"]).await;
+    let folder = folder_with(&upstream.table("up"));
     assert_eq!(portico(folder.path(), &["pin"], "").await.code, 0);
     upstream.state().tools[0]["description"] = "a".repeat(80).into();
     upstream.state().tools[1]["description"] = "b".repeat(81).into();

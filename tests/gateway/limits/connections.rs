@@ -32,6 +32,14 @@ async fn an_http2_stream_past_a_thousand_is_refused() {
 }
 
 #[tokio::test]
+async fn an_http2_connection_may_send_16_mib_ahead() {
+    let (_upstream, gateway) = start(Era::Strict, "").await;
+    let mut socket = http2::connect(&gateway, 65_535).await;
+    let more = (16 * MIB - 65_535) as u32;
+    assert_eq!(http2::next(&mut socket, http2::WINDOW_UPDATE).await, (0, more.to_be_bytes().into()));
+}
+
+#[tokio::test]
 async fn a_refused_body_is_thrown_away_only_up_to_a_size() {
     let (_upstream, gateway) = start(Era::Strict, "").await;
     let next = "GET /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n";

@@ -1,7 +1,6 @@
 //! Values nested far deeper than a parser that recurses could follow.
 
 use super::*;
-use crate::lanes::{LANES, all_lanes};
 
 fn nested(depth: usize) -> String {
     r#"{"a":["#.repeat(depth / 2) + &"]}".repeat(depth / 2)

@@ -70,10 +70,3 @@ async fn until_closed(mut socket: TcpStream) -> String {
     let _ = tokio::time::timeout(PATIENCE, socket.read_to_end(&mut received)).await.expect("the gateway to hang up");
     String::from_utf8(received).unwrap()
 }
-
-/// Answers with an event stream that stays open until the gateway leaves it.
-fn silence() -> Answer {
-    let (tap, response) = events();
-    tokio::spawn(async move { tap.0.closed().await });
-    response
-}

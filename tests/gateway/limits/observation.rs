@@ -58,9 +58,7 @@ async fn the_oldest_admin_connection_makes_room() {
 #[tokio::test]
 async fn a_stalled_audit_log_that_may_drop_holds_up_neither_requests_nor_the_exit() {
     let folder = tempfile::tempdir().unwrap();
-    let pipe = folder.path().join("pipe");
-    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    let _stalled = std::fs::File::options().read(true).write(true).open(&pipe).unwrap();
+    let (pipe, _stalled) = stalled_pipe(&folder);
     let (_upstream, mut gateway) =
         start(Era::Strict, &format!("[audit]\nfile = '{}'\non_full = 'drop'", pipe.display())).await;
     // Control characters take six bytes each in JSON, which fills the backlog sooner.

@@ -86,7 +86,7 @@ pub struct State {
     pub hints: (u64, &'static str),
     pub greeting: Value,
     pub seen: Vec<Seen>,
-    /// The start of every request body, as it arrives.
+    /// The start of each chunk of every request body, as it arrives.
     pub arriving: Vec<u8>,
     pub connections: usize,
     /// How long a call to a tool waits before its body is read, going by `Mcp-Name`.
@@ -119,6 +119,13 @@ pub fn json_response(status: u16, body: impl ToString) -> Answer {
 
 pub fn answer(to: &Seen, result: Value) -> Answer {
     json_response(200, json!({"jsonrpc": "2.0", "id": to.json["id"], "result": result}))
+}
+
+/// Answers with an event stream that stays open until the gateway leaves it.
+pub fn silence() -> Answer {
+    let (tap, response) = events();
+    tokio::spawn(async move { tap.0.closed().await });
+    response
 }
 
 pub fn events() -> (Tap, Answer) {

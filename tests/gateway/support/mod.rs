@@ -9,14 +9,16 @@ pub mod memory;
 mod mock;
 pub mod pki;
 pub mod sdk;
+mod setups;
 
 use std::time::Duration;
 
 pub use client::{Client, Reply, Stream, stateless_body};
 pub use gateway::{Gateway, Output, command, portico};
 pub use issuer::Issuer;
-pub use mock::{Answer, Era, Mock, Seen, Tap, answer, events, json_response, tool};
+pub use mock::{Answer, Era, Mock, Seen, Tap, answer, events, json_response, silence, tool};
 pub use serde_json::{Value, json};
+pub use setups::*;
 
 /// Long enough for a busy machine. Only a failing test ever waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -32,4 +34,10 @@ pub async fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in {text}");
+}
+
+#[track_caller]
+pub fn assert_at_cap(reply: &Reply, setting: &str) {
+    assert_eq!((reply.status, reply.header("retry-after")), (503, "1"));
+    assert_has(reply.message(), setting);
 }
