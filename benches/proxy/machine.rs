@@ -9,11 +9,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::Result;
 
 /// Each program with its Debian package.
-const PROGRAMS: [(&str, &str); 6] = [
+const PROGRAMS: [(&str, &str); 5] = [
     ("nginx", "nginx"),
     ("wrk", "wrk"),
     ("h2load", "nghttp2-client"),
-    ("valkey-server", "valkey-server"),
     ("taskset", "util-linux"),
     ("setpriv", "util-linux"),
 ];

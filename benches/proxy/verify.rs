@@ -18,6 +18,9 @@ use crate::rig::Rig;
 use crate::scenario::{Access, Era, Fleet, Scenario, Work};
 use crate::tools::{LARGE_TEXT, NOUNS, PROGRESS_STEPS, SERVICES, SMALL_TEXT, VERBS};
 
+/// How a body counts that its client left unfinished.
+const CUT_SHORT: &str = r#"outcome="invalid""#;
+
 pub fn ensure(holds: bool, cause: String) -> Result {
     if holds { Ok(()) } else { Err(cause.into()) }
 }
@@ -119,7 +122,7 @@ pub fn lane(scenario: &Scenario, load: &Load, before: &Counted, after: &Counted)
         let count = count.saturating_sub(before.0.get(labels).copied().unwrap_or(0));
         if wanted.iter().all(|label| labels.contains(label)) {
             intended += count;
-        } else if labels.contains(r#"outcome="cancelled""#) {
+        } else if labels.contains(r#"outcome="cancelled""#) || (scenario.large && labels.contains(CUT_SHORT)) {
             cancelled += count;
         } else if companion.is_none_or(|companion| !labels.contains(companion)) {
             other += count;
