@@ -18,7 +18,7 @@ pub fn note_new_list() {
     EDITION.fetch_add(1, SeqCst);
 }
 
-type Keys = fn(&Part) -> Vec<&ByteString>;
+type Keys = fn(&Part) -> &Arc<[ByteString]>;
 
 pub struct Directory {
     /// Those whose lists are the same for every caller.
@@ -31,8 +31,8 @@ pub struct Directory {
 
 struct Index {
     edition: u64,
-    /// As last seen, in the order of `shared`.
-    parts: Vec<Arc<Part>>,
+    /// The keys of each as last seen, in the order of `shared`.
+    known: Vec<Arc<[ByteString]>>,
     /// Positions in `shared`.
     holders: HashMap<ByteString, Vec<usize>>,
 }
@@ -40,8 +40,8 @@ struct Index {
 impl Directory {
     pub fn new(sources: &[Arc<Source>], kind: ListKind, keys: Keys) -> Self {
         let (per_caller, shared): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(|source| source.is_per_caller());
-        let parts = vec![Arc::default(); shared.len()];
-        let index = Index { edition: 0, parts, holders: HashMap::default() };
+        let known = vec![Arc::default(); shared.len()];
+        let index = Index { edition: 0, known, holders: HashMap::default() };
         Self { shared, per_caller, kind, keys, index: index.into() }
     }
 
@@ -73,22 +73,21 @@ impl Directory {
     #[cold]
     fn catch_up(&self, edition: u64) {
         let (mut index, origin) = (self.index.write(), Origin::gateway());
-        let Index { parts, holders, .. } = &mut *index;
-        for (position, (source, known)) in self.shared.iter().zip(parts).enumerate() {
-            let Some(part) = source.part(self.kind, &origin).filter(|part| part.serial != known.serial) else {
-                continue;
-            };
-            for key in (self.keys)(known) {
+        let Index { known, holders, .. } = &mut *index;
+        for (position, (source, known)) in self.shared.iter().zip(known).enumerate() {
+            let keys = source.part(self.kind, &origin).map(|part| (self.keys)(&part).clone());
+            let Some(keys) = keys.filter(|keys| !Arc::ptr_eq(keys, known)) else { continue };
+            for key in known.iter() {
                 let Some(others) = holders.get_mut(key) else { continue };
                 others.retain(|other| *other != position);
                 if others.is_empty() {
                     holders.remove(key);
                 }
             }
-            for key in (self.keys)(&part) {
+            for key in keys.iter() {
                 holders.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1)).push(position);
             }
-            *known = part;
+            *known = keys;
         }
         index.edition = index.edition.max(edition);
     }

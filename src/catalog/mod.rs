@@ -117,9 +117,9 @@ impl Catalog {
             sources.iter().cloned().partition(|source| source.prefix().is_empty());
         prefixed.sort_by(|one, other| one.prefix().cmp(other.prefix()));
         let claimants = sources.iter().filter(|source| !source.claims.is_empty()).cloned().collect();
-        let unprefixed_tools = Directory::new(&unprefixed, ListKind::Tools, |part| part.items.keys().collect());
+        let unprefixed_tools = Directory::new(&unprefixed, ListKind::Tools, |part| &part.names);
         let stems = [ListKind::Tools, ListKind::Resources, ListKind::Templates]
-            .map(|kind| Directory::new(&sources, kind, |part| part.stems.iter().collect()));
+            .map(|kind| Directory::new(&sources, kind, |part| &part.stems));
         Ok(Self {
             sources,
             prefixed,

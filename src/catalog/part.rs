@@ -29,8 +29,8 @@ pub struct Part {
     /// The resources that its tools name as their user interface.
     pub app_uris: HashSet<ByteString>,
     pub schemes: HashSet<String>,
-    /// The [`template::stem`] of each URI and template that it leads to.
-    pub stems: HashSet<ByteString>,
+    /// The [`template::stem`] of each URI and template that it leads to, each once.
+    pub stems: Arc<[ByteString]>,
 }
 
 #[derive(Clone, Serialize)]
@@ -98,7 +98,8 @@ impl Part {
         let mut sorted: Vec<_> = part.items.values().cloned().collect();
         sorted.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         let uris = part.items.keys().filter(|_| !kind.is_named()).chain(&part.app_uris);
-        let stems = uris.map(|uri| template::stem(uri).into()).collect();
+        let stems: HashSet<_> = uris.map(|uri| template::stem(uri)).collect();
+        let stems = stems.into_iter().map(Into::into).collect();
         Self { raw, names: sorted.iter().map(|item| item.name.clone()).collect(), sorted, stems, ..part }
     }
 
