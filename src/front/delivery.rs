@@ -2,12 +2,13 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body as _, Frame, SizeHint};
 
+use super::backlog::Backlog;
 use crate::call::{Body, BoxError};
 use crate::observe::Slot;
 
@@ -21,8 +22,7 @@ pub struct Delivery {
     _slot: Option<Arc<Slot>>,
     /// The body has nothing to send at the moment.
     is_quiet: AtomicBool,
-    /// Counted by whoever watches, and reset by the client's progress.
-    stalled_ticks: AtomicU32,
+    backlog: Backlog,
 }
 
 impl Delivery {
@@ -31,19 +31,15 @@ impl Delivery {
     }
 
     pub fn begin(body: Body, slot: Option<Arc<Slot>>, is_http2: bool) -> (Body, Arc<Self>) {
-        let delivery = Arc::new(Self { _slot: slot, is_quiet: false.into(), stalled_ticks: 0.into() });
+        let delivery = Arc::new(Self { _slot: slot, is_quiet: false.into(), backlog: Backlog::default() });
         let longest = if is_http2 { HTTP2_FRAME } else { usize::MAX };
         (Body::stream(Followed { body, rest: Bytes::new(), longest, delivery: delivery.clone() }), delivery)
     }
 
-    /// For how many ticks in a row the client has taken nothing of what waits for it.
-    pub fn tick(self: Arc<Self>) -> u32 {
+    pub fn is_overdue_at_tick(self: Arc<Self>) -> bool {
         // One reference is this, one is the body's, and any other is a frame's.
-        if self.is_quiet.load(Relaxed) && Arc::strong_count(&self) <= 2 {
-            self.stalled_ticks.store(0, Relaxed);
-            return 0;
-        }
-        self.stalled_ticks.fetch_add(1, Relaxed) + 1
+        self.backlog.note(!self.is_quiet.load(Relaxed) || Arc::strong_count(&self) > 2);
+        self.backlog.is_overdue_at_tick()
     }
 }
 
@@ -66,7 +62,7 @@ impl AsRef<[u8]> for Unwritten {
 
 impl Drop for Unwritten {
     fn drop(&mut self) {
-        self.1.stalled_ticks.store(0, Relaxed);
+        self.1.backlog.note(false);
     }
 }
 
@@ -76,7 +72,7 @@ impl hyper::body::Body for Followed {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         // Being asked for more means that the client has made room.
-        self.delivery.stalled_ticks.store(0, Relaxed);
+        self.delivery.backlog.note(false);
         if self.rest.is_empty() {
             let polled = Pin::new(&mut self.body).poll_frame(context);
             self.delivery.is_quiet.store(polled.is_pending(), Relaxed);

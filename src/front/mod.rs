@@ -1,5 +1,6 @@
 //! The door that clients come through. Behind it, every one of them speaks 2026-07-28.
 
+mod backlog;
 mod connection;
 mod delivery;
 mod endpoint;

@@ -1,6 +1,6 @@
 //! Notices clients that stall, with one timer for each connection rather than several for each request.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::backlog::{Backlog, WRITE_TICKS};
 use super::delivery::Delivery;
 use super::listener::refused;
 use crate::call::Observer;
@@ -15,28 +16,10 @@ use crate::call::Observer;
 const TICK: Duration = Duration::from_secs(5);
 /// For a request's headers to arrive.
 const HEADER_TICKS: u32 = 3;
-/// For a client to read anything of what is waiting for it.
-const WRITE_TICKS: u32 = 12;
 /// Longer than load balancers keep idle connections, so that they close first and lose no request.
 const IDLE_TICKS: u32 = 130;
 /// When closing, a request that is already on its way gets this long to arrive.
 const LAST_CALL: Duration = Duration::from_millis(500);
-
-/// 0 while the client keeps up; otherwise one more than the ticks for which it has not.
-#[derive(Default)]
-struct Backlog(AtomicU32);
-
-impl Backlog {
-    fn note(&self, is_waiting: bool) {
-        self.0.store(if is_waiting { self.0.load(Relaxed).max(1) } else { 0 }, Relaxed);
-    }
-
-    fn is_overdue_at_tick(&self) -> bool {
-        self.0
-            .try_update(Relaxed, Relaxed, |ticks| (ticks > 0).then_some(ticks + 1))
-            .is_ok_and(|ticks| ticks > WRITE_TICKS)
-    }
-}
 
 #[derive(Default)]
 pub struct Activity {
@@ -69,7 +52,7 @@ impl Activity {
                 if !is_active && !is_http2 && (is_new || self.unanswered.load(Relaxed)) { in_headers + 1 } else { 0 };
             let mut is_unread = self.socket.is_overdue_at_tick();
             self.responses.lock().retain(|response| {
-                response.upgrade().map(|response| is_unread |= response.tick() > WRITE_TICKS).is_some()
+                response.upgrade().map(|response| is_unread |= response.is_overdue_at_tick()).is_some()
             });
             if is_unread || in_headers >= HEADER_TICKS || idle > IDLE_TICKS + WRITE_TICKS {
                 return refused("stalled");
