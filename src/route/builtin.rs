@@ -94,6 +94,12 @@ impl Scope {
     pub(super) async fn call_builtin(&self, builtin: Builtin, mut call: Call, record: &mut Record) -> Reply {
         let arguments = call.request.params.object("arguments").unwrap_or_default();
         record.series = Some(Series::get("", Method::CallTool.label(), builtin.name()));
+        if matches!(builtin, Builtin::Status | Builtin::Explain) {
+            // Just after the start, and for a caller with lists of its own, nothing may have been read yet.
+            record.wait();
+            self.router.catalog.gather(ListKind::Tools, &call.origin, |_| true).await;
+            record.resume();
+        }
         let answer = match builtin {
             Builtin::Call => {
                 let name = required(&arguments, "name")?;

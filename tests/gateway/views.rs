@@ -92,3 +92,17 @@ async fn the_status_tools_are_for_those_whom_a_rule_names() {
         (vec!["up_echo".into()], (200, -32602))
     );
 }
+
+#[tokio::test]
+async fn the_status_tools_wait_for_lists_that_have_not_been_read() {
+    let server = format!("sleep 0.3\n{}", shell_server(r#"*'"id":'*) echo "$start{}}" ;;"#));
+    let policy = "[[policy]]\nwho = ['key:ada']\nallow = ['*']\nstatus = true";
+    let folder = folder_with(&format!("[upstreams.up]\ncommand = ['sh', 'server']{KEYS}{policy}"));
+    std::fs::write(folder.path().join("server"), server).unwrap();
+    let per_caller = Mock::start(Era::Strict, &["echo"]).await;
+    for (tool, told) in [("portico_explain", r#""available":true"#), ("portico_status", r#""tools":1"#)] {
+        assert_has(&portico(folder.path(), &["call", "--as", "key:ada", tool, "name=up_echo"], "").await.stdout, told);
+        let gateway = Gateway::start(&(per_caller.table("up") + "auth.type = 'caller_jwt'" + KEYS + policy)).await;
+        assert_has(gateway.stateless().bearer("ada").call(tool, json!({"name": "up_echo"})).await.text(), told);
+    }
+}
