@@ -85,15 +85,28 @@ impl Upstream {
             if pin.is_some_and(|pin| *endpoint.name != *pin) && self.context.settings.replicas.is_some() {
                 return Err(self.context.fail(Kind::Unreachable, "has lost the replica that held this task"));
             }
-            if call.request.method == Method::Listen {
+            let is_subscription = call.request.method == Method::Listen;
+            if is_subscription {
                 endpoint.stop_counting();
             }
             let profile = self.profile_of(&endpoint, &attempts.credential).await?;
-            let reply = match &endpoint.http {
-                Some(http) if profile.version.is_stateless() => {
-                    Some(stateless::call(&self.context, http, &attempts.credential, call).await)
+            let attempt = async {
+                match &endpoint.http {
+                    Some(http) if profile.version.is_stateless() => {
+                        Some(stateless::call(&self.context, http, &attempts.credential, call).await)
+                    }
+                    _ => {
+                        Box::pin(self.on_session(call, (&endpoint, &profile), &attempts.credential, may_forward)).await
+                    }
                 }
-                _ => Box::pin(self.on_session(call, (&endpoint, &profile), &attempts.credential, may_forward)).await,
+            };
+            let reply = tokio::select! {
+                biased;
+                reply = attempt => reply,
+                // Unlike a call, it would never end by itself, and would hear nothing of the endpoints that now serve.
+                () = self.until_seen_off(&endpoint), if is_subscription => {
+                    return Err(self.broken("no longer has the replica that held this subscription"));
+                }
             };
             match reply {
                 Some(Ok(result)) => return Ok(Served { result, endpoint: endpoint.name.clone() }),

@@ -70,6 +70,14 @@ impl Upstream {
         }
     }
 
+    pub(super) async fn until_seen_off(&self, endpoint: &Endpoint) {
+        endpoint.removed.cancelled().await;
+        // A retired upstream has nowhere better to go, and serves its listeners until they move.
+        if self.context.retired.is_cancelled() {
+            std::future::pending().await
+        }
+    }
+
     async fn follow_dns(self: Arc<Self>, name: String) {
         loop {
             // A failed look-up leaves the known endpoints to their health checks.
