@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderMap, header};
+use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
@@ -25,8 +26,8 @@ use crate::fleet::Fleet;
 use crate::protocol::headers;
 use issuer::Issuer;
 
-/// Verified tokens and certificates that are remembered, and for how long unused.
-const VERIFIED: (u64, Duration) = (100_000, Duration::from_secs(3600));
+/// The bytes of verified tokens and certificates that are remembered, and for how long unused.
+const VERIFIED: (u64, Duration) = (64 << 20, Duration::from_secs(3600));
 
 type Fingerprint = [u8; 32];
 
@@ -51,6 +52,15 @@ struct Verified {
     identity: Arc<Identity>,
     /// For a token: its issuer, and how often that had withdrawn keys.
     issuer: Option<(usize, u64)>,
+}
+
+impl Verified {
+    /// Roughly, with what the cache and the allocator add.
+    fn bytes(&self) -> u32 {
+        let Identity { caller, grant, limits } = &*self.identity;
+        let texts = caller.principals.iter().chain(&caller.token).map(|text| text.capacity() + 48);
+        u32::try_from(768 + texts.sum::<usize>() + 16 * (grant.rules.len() + limits.len())).unwrap_or(u32::MAX)
+    }
 }
 
 pub struct Access {
@@ -91,7 +101,10 @@ impl Access {
             issuers: auth.issuers.iter().map(issuer).collect::<Result<_, _>>()?,
             verified: Cache::builder()
                 .max_capacity(VERIFIED.0)
+                .weigher(|_, verified: &Verified| verified.bytes())
                 .time_to_idle(VERIFIED.1)
+                // The default policy would keep a much-used token that has expired rather than its successor.
+                .eviction_policy(EvictionPolicy::lru())
                 .build_with_hasher(Default::default()),
         };
         access.anonymous = (auth.anonymous || !auth.has_methods()).then(|| access.identify(Caller::anonymous()));
