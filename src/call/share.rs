@@ -1,12 +1,9 @@
 //! Keeps one caller from taking all of a capped resource.
 
-use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
-
-use super::Caller;
+use super::{Caller, Living};
 
 /// A caller may hold this many times what is still free: four fifths when alone, and the next four fifths of the rest.
 const TIMES_FREE: usize = 4;
@@ -33,16 +30,8 @@ impl std::ops::Index<Resource> for Holdings {
 
 impl Holdings {
     pub fn of(caller: &Arc<str>) -> Arc<Self> {
-        static ALL: LazyLock<Mutex<HashMap<Arc<str>, Weak<Holdings>>>> = LazyLock::new(Mutex::default);
-        let mut all = ALL.lock();
-        all.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
-            if all.len() == all.capacity() {
-                all.retain(|_, holdings| holdings.strong_count() > 0);
-            }
-            let holdings = Arc::default();
-            all.insert(caller.clone(), Arc::downgrade(&holdings));
-            holdings
-        })
+        static ALL: LazyLock<Living<Arc<str>, Holdings>> = LazyLock::new(Living::default);
+        ALL.get_or_insert(caller.clone(), Arc::default)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Source;
-use super::source::Lists;
+use super::lists::Lists;
 use crate::call::{Call, Origin, Sink};
 use crate::protocol::{Json, ListKind, Message, Method, Object, Request, capabilities, method};
 use crate::upstream::Backoff;
@@ -16,6 +16,7 @@ impl Source {
     /// Keeps the lists of `origin` current, for as long as it is polled.
     pub async fn follow(self: Arc<Self>, origin: Origin) {
         let (lists, mut changes) = (self.lists(&origin), self.upstream.changes());
+        let _held = self.per_caller.as_ref().map(|per_caller| per_caller.hold(&lists));
         loop {
             let profile = self.upstream.profile_for(&origin).await;
             // The detection that was just waited for is not news.

@@ -144,7 +144,8 @@ impl Merged {
         };
         // Other starts come only from cursors made before a change, and are not worth keeping.
         let page = if start.is_multiple_of(size) {
-            self.pages.lock().entry((start, is_session_era)).or_insert_with(join).clone()
+            // The copy has no spare room, of which the joined text may have as much as its length.
+            self.pages.lock().entry((start, is_session_era)).or_insert_with(|| join().detached()).clone()
         } else {
             join()
         };

@@ -9,6 +9,7 @@ mod directory;
 mod follow;
 mod item;
 mod list;
+mod lists;
 mod merged;
 mod naming;
 mod owner;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use globset::GlobSet;
-use moka::sync::Cache;
 use tokio::sync::broadcast;
 
 use super::directory;
 use super::item::{self, Item};
-use super::list::{Fetched, Flight, List};
+use super::list::{Fetched, Flight};
+use super::lists::{Lists, PerCaller};
 use super::naming::Naming;
 use super::part::{Part, Rules};
 use super::pins::Pinned;
@@ -20,8 +20,6 @@ use crate::protocol::params::Mirrors;
 use crate::protocol::{Json, ListKind};
 use crate::upstream::Upstream;
 
-/// Callers whose own lists are kept, for an upstream that tells callers apart, and for how long unused.
-const PER_CALLER: (u64, Duration) = (2000, Duration::from_secs(1800));
 /// A burst of change notifications becomes one refetch in this time.
 const REFETCH_GAP: Duration = Duration::from_millis(100);
 
@@ -36,21 +34,6 @@ pub struct Change {
 
 pub type Changes = broadcast::Sender<Arc<Change>>;
 
-/// The four lists as one credential sees them.
-#[derive(Default)]
-pub struct Lists {
-    credential: Arc<str>,
-    lists: [List; 4],
-}
-
-impl std::ops::Index<ListKind> for Lists {
-    type Output = List;
-
-    fn index(&self, kind: ListKind) -> &List {
-        &self.lists[kind as usize]
-    }
-}
-
 pub struct Source {
     pub upstream: Arc<Upstream>,
     pub name: Arc<str>,
@@ -61,7 +44,7 @@ pub struct Source {
     pub(super) catalog: config::Catalog,
     pub(super) pins: Option<Pinned>,
     shared: Arc<Lists>,
-    per_caller: Option<Cache<Arc<str>, Arc<Lists>>>,
+    pub(super) per_caller: Option<PerCaller>,
     changes: Changes,
 }
 
@@ -81,9 +64,7 @@ impl Source {
             catalog: catalog.clone(),
             pins,
             shared: Arc::default(),
-            per_caller: own
-                .knows_callers()
-                .then(|| Cache::builder().max_capacity(PER_CALLER.0).time_to_idle(PER_CALLER.1).build()),
+            per_caller: own.knows_callers().then(PerCaller::new),
             changes: changes.clone(),
             upstream,
         }))
@@ -108,11 +89,10 @@ impl Source {
     }
 
     pub fn lists(&self, origin: &Origin) -> Arc<Lists> {
-        let Some(cache) = self.per_caller.as_ref().filter(|_| !origin.caller.is_gateway()) else {
-            return self.shared.clone();
-        };
-        let credential = self.upstream.credential_key(origin);
-        cache.get_with(credential.clone(), || Arc::new(Lists { credential, ..Lists::default() }))
+        match self.per_caller.as_ref().filter(|_| !origin.caller.is_gateway()) {
+            Some(per_caller) => per_caller.lists(self.upstream.credential_key(origin)),
+            None => self.shared.clone(),
+        }
     }
 
     /// The list as last fetched, however long ago.
@@ -235,7 +215,10 @@ impl Source {
                 pins: self.pins.as_ref(),
                 is_session_era: walk.is_session_era,
             };
-            Arc::new(Part::build(kind, walk.items, &rules))
+            match &self.per_caller {
+                Some(per_caller) => per_caller.share(kind, walk.items, &rules),
+                None => Arc::new(Part::build(kind, walk.items, &rules)),
+            }
         });
         let kept_until = walk.expires.max(Instant::now() + self.catalog.min_ttl.0);
         let fetched =

@@ -14,8 +14,8 @@ pub struct Key {
     kind: ListKind,
     view: Arc<str>,
     rules: Arc<[usize]>,
-    /// Set when some upstream's list depends on the caller.
-    caller: Option<Arc<str>>,
+    /// The serials of the parts that depend on the caller.
+    own_parts: Vec<u64>,
 }
 
 impl Scope {
@@ -37,13 +37,16 @@ impl Scope {
         parts.extend(rivals.filter_map(|source| Some((source, source.part(kind, origin)?))));
 
         let serials: Vec<_> = parts.iter().map(|(_, part)| part.serial).collect();
-        let caller = parts.iter().any(|(source, _)| source.is_per_caller()).then(|| origin.caller.id.clone());
-        let key = Key { kind, view: self.view.name.clone(), rules: self.identity.grant.rules.clone(), caller };
+        let own_parts =
+            parts.iter().filter(|(source, _)| source.is_per_caller()).map(|(_, part)| part.serial).collect();
+        let key = Key { kind, view: self.view.name.clone(), rules: self.identity.grant.rules.clone(), own_parts };
         let merged = match self.router.merged.get(&key) {
             Some(merged) if merged.serials == serials => merged,
             before => {
                 let merged = Arc::new(self.merge(kind, parts, serials, before));
                 self.router.merged.insert(key, merged.clone());
+                // Otherwise room is made only after dozens more lists have come.
+                self.router.merged.run_pending_tasks();
                 merged
             }
         };

@@ -19,6 +19,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tokio::sync::broadcast;
 
@@ -74,7 +75,12 @@ impl Router {
         Ok(Arc::new(Self {
             everything: View::new("", &Default::default())?,
             views: views.collect::<Result<_, String>>()?,
-            merged: Cache::builder().max_capacity(MERGED.0).time_to_idle(MERGED.1).weigher(weigh).build(),
+            merged: Cache::builder()
+                .eviction_policy(EvictionPolicy::lru())
+                .max_capacity(MERGED.0)
+                .time_to_idle(MERGED.1)
+                .weigher(weigh)
+                .build(),
             hub: hub.clone(),
             config,
             catalog,
