@@ -8,7 +8,7 @@ use tokio::signal::unix::SignalKind;
 use super::Error;
 use super::signals::{StopSignals, listen_for};
 use crate::config::Config;
-use crate::gateway::{Gateway, Listening};
+use crate::gateway::{Gateway, Listening, Ports};
 use crate::observe::logs;
 
 /// Serves until SIGTERM or SIGINT, reloading from `path` if there is one. A second signal cuts the drain short.
@@ -23,9 +23,10 @@ pub async fn run(
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most.unwrap_or(u64::MAX).min(1 << 20)), maximum: most });
     let (mut stop, hangups) = (StopSignals::new()?, listen_for(SignalKind::hangup())?);
 
+    let ports = Ports::take(&config).map_err(Error::Failed)?;
     let gateway = Gateway::start(config).await.map_err(Error::Usage)?;
     let served = async {
-        let listening = gateway.listen().map_err(Error::Failed)?;
+        let listening = gateway.listen(ports).map_err(Error::Failed)?;
         let reloading = async {
             if let Some(path) = path {
                 gateway.watch(&path, hangups).await;

@@ -1,18 +1,18 @@
 //! Wires the layers together, and takes them down again.
 
 mod cluster;
+mod ports;
 mod reload;
 
-use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use cluster::Cluster;
+pub use ports::Ports;
 
 use crate::access::Access;
 use crate::admin::Admin;
@@ -24,7 +24,6 @@ use crate::observe::{METRICS, activity};
 use crate::route::{Hub, Router};
 use crate::upstream::{Remote, Services, client_config};
 
-const BACKLOG: u32 = 4096;
 /// A burst of endpoint changes is taken in at this pace.
 const ASSIGN_GAP: Duration = Duration::from_millis(100);
 /// For sessions to be deleted, children to exit and the audit log to be written.
@@ -45,17 +44,6 @@ pub struct Listening {
     pub admin_url: String,
     admin: Arc<Admin>,
     serving: JoinHandle<()>,
-}
-
-fn bind(setting: &str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), String> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
-    };
-    listen().map_err(|error: std::io::Error| format!("{setting}: cannot listen on {address}: {error}"))
 }
 
 /// Checks what the configuration's files hold, without starting or writing anything.
@@ -117,10 +105,9 @@ impl Gateway {
         Ok(Self { front, services, configured, cluster })
     }
 
-    pub fn listen(&self) -> Result<Listening, String> {
+    pub fn listen(&self, ports: Ports) -> Result<Listening, String> {
         let router = self.front.router();
-        let (listener, address) = bind("listen.address", router.config.listen.address.0)?;
-        let (admin_listener, admin_address) = bind("admin.address", router.config.admin.address.0)?;
+        let ((listener, address), (admin_listener, admin_address)) = (ports.main.listen()?, ports.admin.listen()?);
         let front = self.front.clone();
         let admin = Admin::new(move || front.router());
         tokio::spawn(admin.clone().serve(admin_listener));
