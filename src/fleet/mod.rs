@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, watch};
@@ -22,6 +23,7 @@ use crate::config;
 
 /// Messages that wait to be handled, for each topic. Beyond it they are dropped.
 const INBOX: usize = 16_384;
+const WARNING_GAP: Duration = Duration::from_secs(1);
 /// Half of what Valkey buffers for a subscriber by default before it disconnects it.
 pub const MAX_MESSAGE: usize = 16 << 20;
 
@@ -53,6 +55,7 @@ pub struct Fleet {
     /// Stands in for the count of connections where there is no store.
     never: watch::Sender<u64>,
     topics: [mpsc::Sender<Vec<u8>>; 3],
+    warned_of_drops: Mutex<Option<Instant>>,
 }
 
 /// The messages of one topic.
@@ -81,6 +84,7 @@ impl Fleet {
             valkey,
             never: watch::Sender::new(0),
             topics: [a.0, b.0, c.0],
+            warned_of_drops: Mutex::default(),
         });
         let receiver = fleet.clone();
         tokio::spawn(async move {
@@ -141,7 +145,11 @@ impl Fleet {
 
     fn deliver(&self, topic: usize, message: Vec<u8>) {
         if self.topics.get(topic).is_some_and(|inbox| inbox.try_send(message).is_err()) {
-            tracing::warn!(topic, "a fleet message was dropped: too many are waiting");
+            let mut warned = self.warned_of_drops.lock();
+            if warned.is_none_or(|at| at.elapsed() > WARNING_GAP) {
+                *warned = Some(Instant::now());
+                tracing::warn!(topic, "fleet messages are being dropped: too many are waiting");
+            }
         }
     }
 

@@ -28,8 +28,9 @@ const OWNER_LABEL: &str = "kubernetes.io/service-name";
 const MAX_DISCOVERED: usize = 5000;
 /// The gateway starts without the cluster's upstreams if it has not heard of them by then.
 const FIRST_LIST: Duration = Duration::from_secs(5);
-/// The API server ends a watch after this, so a much longer silence means that it is gone.
+/// The API server ends a watch after this. The library gives one up that has been silent for 5 s more.
 const WATCH_SECONDS: u32 = 60;
+/// The library would wait for a list without end.
 const READ_TIMEOUT: Duration = Duration::from_secs(3 * WATCH_SECONDS as u64);
 /// To the API server, beside a list and a watch of both kinds in each namespace.
 const REQUESTS: (u64, Duration) = (50, Duration::from_secs(5));

@@ -85,7 +85,8 @@ impl Download {
             return;
         }
         tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
-            for _ in 0..8 {
+            // Eight chunks, and the end.
+            for _ in 0..9 {
                 if !poll_fn(|context| self.poll_raw(context)).await.is_ok_and(|chunk| chunk.is_some()) {
                     break;
                 }
