@@ -78,6 +78,7 @@ async fn invited_hosts_and_pages_are_served_with_cors() {
     let preflight =
         page.with("access-control-request-headers", asked).send(http::Method::OPTIONS, "").await.finish().await;
     assert_eq!((preflight.status, preflight.header("access-control-allow-headers")), (204, asked));
+    assert_eq!(preflight.header("access-control-max-age"), "600");
     for (reply, status) in
         [(page.call("up_echo", json!({})).await, 401), (page.bearer("k").call("up_echo", json!({})).await, 200)]
     {

@@ -40,9 +40,9 @@ async fn system_roots_are_trusted() {
     {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
-    let mut command = tokio::process::Command::from(command(folder.path()));
+    let mut command = command(folder.path());
     command.args(["call", "up_echo"]).env_remove("XDG_STATE_HOME").env("SSL_CERT_FILE", "roots.pem");
-    assert_eq!(command.output().await.unwrap().stdout, b"echo\n");
+    assert_eq!(run(command, "").await.stdout, "echo\n");
 }
 
 #[tokio::test]

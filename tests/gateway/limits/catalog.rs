@@ -23,16 +23,27 @@ async fn long_names_and_uris_are_withheld_and_long_instructions_and_lifetimes_cu
     assert_eq!(client.request("server/discover", json!({})).await.result()["instructions"], filler(32 * KIB));
 }
 
+/// Every page is empty but the last.
+fn serve_pages(upstream: &Mock, pages: usize, last: Value) {
+    upstream.intercept(move |seen| {
+        let page = seen.json["params"]["cursor"].as_str().map_or(1, |cursor| cursor.parse().unwrap());
+        let list = || {
+            if page < pages {
+                json!({"tools": [], "nextCursor": (page + 1).to_string()})
+            } else {
+                json!({"tools": last})
+            }
+        };
+        (seen.method() == "tools/list").then(|| answer(seen, list()))
+    });
+}
+
 #[tokio::test]
 async fn a_list_with_too_many_items_or_pages_leaves_the_last_good_one() {
     for (items, pages) in [(200_001, 1), (0, 10_001)] {
         let (upstream, gateway) = start(Era::Strict, "").await;
         let before = gateway.stateless().tools().await;
-        upstream.intercept(move |seen| {
-            let page = seen.json["params"]["cursor"].as_str().map_or(1, |cursor| cursor.parse().unwrap());
-            let next = (page < pages).then(|| (page + 1).to_string());
-            (seen.method() == "tools/list").then(|| answer(seen, json!({"tools": vec![0; items], "nextCursor": next})))
-        });
+        serve_pages(&upstream, pages, json!(vec![0; items]));
         upstream.add_tool("new");
         eventually("the read to fail", async || gateway.log().contains("more than 200000 items, 10000 pages")).await;
         assert_eq!(gateway.stateless().tools().await, before);
@@ -40,11 +51,11 @@ async fn a_list_with_too_many_items_or_pages_leaves_the_last_good_one() {
 }
 
 #[tokio::test]
-async fn a_list_with_the_most_items_is_read() {
+async fn a_list_with_the_most_items_and_pages_is_read() {
     let (upstream, gateway) = start(Era::Strict, "").await;
     // What is no definition counts as an item, and is quicker to read than one.
-    upstream.state().tools = vec![json!(0); 199_999];
-    upstream.add_tool("last");
+    serve_pages(&upstream, 10_000, [vec![json!(0); 199_999], vec![tool("last")]].concat().into());
+    upstream.add_tool("new");
     eventually("the list", async || gateway.stateless().tools().await == ["up_last"]).await;
 }
 

@@ -9,14 +9,14 @@ const CASES: &str = r#"*'"leave"'*) sleep 60 & exit ;;
     *'"size"'*) size=${line#*'"size":'}; printf "%${size%%\}*}s\n" "$start"'{"content":[]}}' ;;
     *tools/call*) echo "$start"'{"content":[{"text":"echo"}]}}' ;;"#;
 
+/// `script`, with a server in place of the word `SERVE`.
+pub fn server_with(script: &str) -> String {
+    script.replace("SERVE", &format!("echo $$ >> pids\n{}", shell_server(CASES)))
+}
+
 pub async fn start_child(script: &str, rest: &str) -> Gateway {
     let table = format!("[upstreams.up]\ncommand = ['sh', 'server']\nprotocol = '2025-11-25'\n{rest}");
-    Gateway::start_with(
-        "tls = false",
-        &table,
-        &[("server", &script.replace("SERVE", &format!("echo $$ >> pids\n{}", shell_server(CASES))))],
-    )
-    .await
+    Gateway::start_with("tls = false", &table, &[("server", &server_with(script))]).await
 }
 
 pub fn newest_child(gateway: &Gateway) -> Pid {

@@ -150,3 +150,16 @@ async fn only_the_start_of_a_streamed_reply_is_scanned_and_what_is_held_is_cappe
         gateway.await_metric("portico_requests_total", &[("tool", tool), ("outcome", "tool_error")], 1.0).await;
     }
 }
+
+#[tokio::test]
+async fn a_url_elicitation_is_checked_only_if_the_start_of_a_streamed_reply_shows_a_question() {
+    let (upstream, gateway) = start(Era::Strict, KEYS).await;
+    upstream.intercept(|seen| {
+        let before = filler(seen.json["params"]["arguments"]["before"].as_u64()? as usize);
+        let question = json!({"method": "elicitation/create", "params": {"mode": "url", "url": "https://a.example"}});
+        Some(answer(seen, json!({"a": before, "inputRequests": {"k": question}, "resultType": "input_required"})))
+    });
+    let client = gateway.stateless().bearer("ada");
+    assert_has(client.call("up_odd", json!({"before": 255 * KIB})).await.message(), "allow_url_elicitation");
+    assert_eq!(client.call("up_odd", json!({"before": 256 * KIB})).await.result()["resultType"], "input_required");
+}

@@ -3,12 +3,18 @@
 mod caps;
 mod catalog;
 mod children;
+#[cfg(target_os = "linux")]
+mod clock;
 mod commands;
 mod connections;
 mod depth;
+#[cfg(target_os = "linux")]
+mod full;
 mod messages;
 mod notifications;
 mod observation;
+#[cfg(target_os = "linux")]
+mod process;
 mod providers;
 mod sessions;
 mod upstreams;

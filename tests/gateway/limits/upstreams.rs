@@ -1,4 +1,4 @@
-//! How far a call on an upstream's session is followed.
+//! How far, and how eagerly, an upstream's calls and changes are followed.
 
 use super::*;
 
@@ -77,5 +77,70 @@ async fn a_retry_may_reorder_keys_only_in_shallow_objects_and_short_lists() {
             assert_has(reordered.message(), "requestState is not valid");
             send(&params, r#"{"a":1,"b":2}"#).await.result();
         }
+    }
+}
+
+/// Calls `odd`, and returns the time between the first two requests that `respond` answers.
+async fn gap_between(era: Era, respond: fn(&Seen, bool) -> Option<Answer>) -> std::time::Duration {
+    let upstream = Mock::start(era, &["odd"]).await;
+    upstream.state().greeting["capabilities"]["extensions"] = json!({"io.modelcontextprotocol/tasks": {}});
+    let gateway = Gateway::start(&upstream.table("up")).await;
+    let times = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let noted = times.clone();
+    upstream.intercept(move |seen| {
+        let mut times = noted.lock();
+        respond(seen, times.is_empty()).inspect(|_| times.push(std::time::Instant::now()))
+    });
+    gateway.session().await.call("up_odd", json!({})).await.refusal();
+    let times = times.lock();
+    times[1] - times[0]
+}
+
+#[tokio::test]
+async fn a_server_that_asks_for_no_pause_gets_a_short_one() {
+    let polling = gap_between(Era::Strict, |seen, is_first| {
+        let created = json!({"resultType": "task", "taskId": "t", "pollIntervalMs": 0});
+        (seen.is_call() || seen.method() == "tasks/get")
+            .then(|| answer(seen, if is_first { created } else { json!({"status": "cancelled"}) }))
+    });
+    assert!(polling.await.as_millis() >= 50);
+    let resuming = gap_between(Era::Session, |seen, _| {
+        let (tap, response) = events();
+        tap.raw("id: a\nretry: 0\ndata:\n\n");
+        seen.is_call()
+            .then_some(response)
+            .or_else(|| (seen.header("last-event-id") == "a").then(|| json_response(400, "")))
+    });
+    assert!(resuming.await.as_millis() >= 20);
+}
+
+#[tokio::test]
+async fn a_subscription_that_falls_more_than_64_changes_behind_starts_again() {
+    for (changes, starts) in [(64, 2), (65, 3)] {
+        let upstream = Mock::start(Era::Session, &[]).await;
+        upstream.state().resources = vec![json!({"name": "a", "uri": "a://a"})];
+        let gateway = Gateway::start(&upstream.table("up")).await;
+        let mut stream = gateway.stateless().listen(&["a://a"]).await;
+        // In the next session, the changes come ahead of the answer that lets the subscription read them.
+        let is_first = parking_lot::Mutex::new(true);
+        upstream.intercept(move |seen| {
+            let is_due = seen.method() == "resources/subscribe" && std::mem::take(&mut *is_first.lock());
+            let (tap, response) = is_due.then(events)?;
+            for number in 0..changes {
+                let params = json!({"uri": "a://a", "number": number});
+                tap.send(json!({"method": "notifications/resources/updated", "params": params}));
+            }
+            tap.send(json!({"id": seen.json["id"], "result": {}}));
+            Some(response)
+        });
+        upstream.state().sessions.clear();
+        upstream.state().streams.clear();
+        // At each fresh start, a notification without a number stands for all that was missed.
+        let expected = if starts == 2 { (0..changes).map(Some).collect() } else { vec![None] };
+        for number in [None].into_iter().chain(expected) {
+            let params = stream.next().await.unwrap()["params"].take();
+            assert_eq!((params["uri"].as_str(), params["number"].as_u64()), (Some("a://a"), number));
+        }
+        assert_eq!(upstream.seen("resources/subscribe").len(), starts);
     }
 }

@@ -176,6 +176,7 @@ impl Stream {
 
     /// The next event's message, or `None` when the stream ends.
     pub async fn next(&mut self) -> Option<Value> {
+        let began = std::time::Instant::now();
         loop {
             while let Some(length) = self.raw[self.read..].find("\n\n") {
                 let event = &self.raw[self.read..][..length];
@@ -184,6 +185,7 @@ impl Stream {
                     return Some(message);
                 }
             }
+            assert!(began.elapsed() < 2 * PATIENCE, "nothing but comments");
             self.read().await.then_some(())?;
         }
     }

@@ -40,10 +40,16 @@ pub fn command(folder: &Path) -> Command {
     command
 }
 
-/// Runs one command to its end.
 pub async fn portico(folder: &Path, arguments: &[&str], input: &str) -> Output {
-    let (mut command, input) = (command(folder), input.to_owned());
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut command = command(folder);
+    command.args(arguments);
+    run(command, input).await
+}
+
+/// Runs one command to its end.
+pub async fn run(mut command: Command, input: &str) -> Output {
+    let input = input.to_owned();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let run = move || {
         let mut child = command.spawn().unwrap();
         memory::cap(Pid::from_child(&child));

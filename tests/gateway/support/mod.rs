@@ -2,6 +2,8 @@
 
 mod behaviour;
 mod client;
+#[cfg(target_os = "linux")]
+mod clock;
 mod gateway;
 pub mod http2;
 mod issuer;
@@ -14,7 +16,9 @@ mod setups;
 use std::time::Duration;
 
 pub use client::{Client, Reply, Stream, stateless_body};
-pub use gateway::{Gateway, Output, command, portico};
+#[cfg(target_os = "linux")]
+pub use clock::Clock;
+pub use gateway::{Gateway, Output, command, portico, run};
 pub use issuer::Issuer;
 pub use mock::{Answer, Era, Mock, Seen, Tap, answer, events, json_response, silence, tool};
 pub use serde_json::{Value, json};

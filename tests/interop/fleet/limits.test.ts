@@ -1,13 +1,18 @@
-// The limits on what replicas pass to each other.
+// The limits on what replicas pass to each other, and on what they keep in Valkey.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { errorOf, newTag } from "./client/client.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../support/processes.ts";
+import { errorOf, newTag, reportOf } from "./client/client.ts";
 import { openSession } from "./client/connect.ts";
-import { startFleet } from "./rig/fleet.ts";
-import { Rig } from "./rig/rig.ts";
-import { startUpstream } from "./rig/upstreams.ts";
+import { startFleet, storeIs } from "./rig/fleet.ts";
+import { Replica } from "./rig/replica.ts";
+import { eventually, Rig, settles } from "./rig/rig.ts";
+import { Endpoint, httpTable, startUpstream } from "./rig/upstreams.ts";
+import { Valkey } from "./rig/valkey.ts";
 
 const LIMIT = 16 << 20;
+const CLAIMS = "portico:owner:*";
 const TOO_LARGE = /messages between replicas are limited to 16777216 bytes/;
 
 test("a call for a session that another replica holds", async (t) => {
@@ -35,4 +40,122 @@ test("a call for a session that another replica holds", async (t) => {
     const report = await client.call("session_echo", { text: "x".repeat(size), size });
     assert.deepEqual([report.session, report.answer?.length], [session, size]);
   });
+
+  await t.test("loses notifications that its client does not read, but not its answer", async () => {
+    const [tag, count] = [newTag(), 3500];
+    const call = client.request("tools/call", { name: "session_flood", arguments: { tag, count, size: 8192 } }, () => {
+      if (call.messages.length === 1) call.body?.pause();
+    });
+    await call.awaited("notifications/message");
+    await until(async () => (await owner.metric("portico_requests_in_flight")) === 0, owner.running.output);
+    call.body?.resume();
+    await reportOf(call, tag);
+    const heard = call.seen("notifications/message").length;
+    assert(heard >= 1024 && heard < count, `${heard} notifications`);
+  });
+});
+
+test("Valkey keeps a session's settings and its end for 7 days", async (t) => {
+  const rig = new Rig(t);
+  const { valkey, replicas, join } = await startFleet(rig, await startUpstream(rig, "session"));
+  const [quiet, ended] = [await openSession(replicas), await openSession(replicas)];
+  await quiet.setLevel("error");
+  await ended.close();
+  const keys = valkey.command("keys", "portico:session:*").split("\n");
+  assert.deepEqual(
+    keys.map((key) => Math.ceil(Number(valkey.command("ttl", key)) / 3600)),
+    [7 * 24, 7 * 24],
+  );
+
+  valkey.forEachKey("portico:session:*", "redis.call('PEXPIRE', key, 0)");
+  const newcomer = await join();
+  assert.equal(await quiet.via(newcomer).levelsFrom("session"), "debug info warning error");
+  assert.deepEqual([await ended.via(newcomer).isEnded(), await ended.via(replicas[0]).isEnded()], [false, true]);
+});
+
+test("a claim lasts a minute longer than an idle session, and is renewed at a third of that", async (t) => {
+  const rig = new Rig(t);
+  const { valkey, replicas } = await startFleet(rig, `${await startUpstream(rig, "session")}timeouts.idle = "3s"\n`);
+  const [owner, other] = replicas;
+  const [client, tag] = [await openSession([owner]), newTag()];
+  const held = client.begin("session_hold", tag);
+  await rig.journal.awaited("ran", tag);
+  const claim = valkey.command("keys", CLAIMS);
+  const secondsLeft = (): number => Number(valkey.command("ttl", claim));
+  assert(secondsLeft() > 43 && secondsLeft() <= 63, `${secondsLeft()} s`);
+
+  valkey.command("expire", claim, "45");
+  await until(() => secondsLeft() > 45, owner.running.output, 40);
+  valkey.command("pexpire", claim, "0");
+  const { session } = await client.via(other).call("session_echo");
+  rig.journal.release(tag);
+  assert.notEqual((await reportOf(held, tag)).session, session);
+});
+
+test("a call whose session keeps passing to replicas that are gone runs here after three", async (t) => {
+  const rig = new Rig(t);
+  const { valkey, replicas } = await startFleet(rig, await startUpstream(rig, "session"));
+  const client = await openSession([replicas[0]]);
+  await client.call("session_echo");
+  const [claim, before] = [valkey.command("keys", CLAIMS), valkey.published()];
+  valkey.command("set", claim, "1");
+  // Each owner is tried for a second, in which this gives the claim to the next.
+  const passing = setInterval(() => valkey.command("incr", claim), 50);
+  await client.via(replicas[1]).call("session_echo").finally(() => clearInterval(passing));
+  // Ten tries for each, and word that the call is no longer wanted.
+  await settles(() => assert.equal(valkey.published() - before, 3 * 11));
+  assert.deepEqual(rig.journal.repeats(), []);
+});
+
+test("sessions of more than 1,000 replicas that are gone are all taken over", async (t) => {
+  const rig = new Rig(t);
+  const { valkey, replicas } = await startFleet(rig, await startUpstream(rig, "session"));
+  const [first, second] = replicas;
+  const inBatches = async <Item, Result>(items: Item[], act: (item: Item) => Promise<Result>): Promise<Result[]> => {
+    const results = [];
+    for (let start = 0; start < items.length; start += 300) results.push(...(await Promise.all(items.slice(start, start + 300).map(act))));
+    return results;
+  };
+  const clients = await inBatches(Array.from({ length: 1100 }), () => openSession([first]));
+  await inBatches(clients, (client) => client.call("session_echo"));
+  valkey.forEachKey(CLAIMS, "redis.call('SET', key, index)");
+  const before = valkey.published();
+  await inBatches(clients, (client) => client.via(second).call("session_echo"));
+  await settles(() => assert.equal(valkey.published() - before, 1100 * 11));
+  assert.deepEqual([rig.journal.find("ran").length, rig.journal.repeats()], [2200, []]);
+});
+
+test("a replica that is found gone is not waited for again", async (t) => {
+  const rig = new Rig(t);
+  const { valkey, replicas } = await startFleet(rig, await startUpstream(rig, "session"));
+  const clients = [await openSession([replicas[0]]), await openSession([replicas[0]])];
+  for (const client of clients) await client.call("session_echo");
+  await replicas[0].kill();
+  const before = valkey.published();
+  for (const client of clients) await client.via(replicas[1]).call("session_echo");
+  await settles(() => assert.equal(valkey.published() - before, 11 + 1));
+});
+
+test("of a burst of messages that a replica cannot keep up with, some are dropped, and later ones are heard", async (t) => {
+  const rig = new Rig(t);
+  // The end of a session is passed to each upstream, which makes it slower to handle than to receive.
+  const endpoint = await Endpoint.start(rig, "stateless", "stateless");
+  const tables = Array.from({ length: 100 }, (_, index) => httpTable(`u${index}`, endpoint)).join("");
+  const valkey = await Valkey.start(rig);
+  const start = (upstreams: string): Promise<Replica> => Replica.start(rig, valkey.table() + upstreams);
+  const [sender, receiver] = [await start(""), await start(tables)];
+  await storeIs("up", [sender, receiver]);
+  const ended = await openSession([sender]);
+  await valkey.multiply(() => ended.close(), 50_000);
+
+  const warnings = (): number => receiver.running.output().split("fleet messages are being dropped").length - 1;
+  await eventually("the warning", () => warnings() > 0);
+  await (await openSession([receiver])).call("u0_echo");
+  await settles(async () => {
+    const later = await openSession([sender]);
+    await later.close();
+    await sleep(100);
+    assert(await later.via(receiver).isEnded());
+  }, 60);
+  assert(warnings() < 100, `${warnings()} warnings`);
 });

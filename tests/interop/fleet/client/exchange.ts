@@ -1,5 +1,5 @@
 // One HTTP request, and the messages that come back on it. Nothing is ever retried.
-import http, { type Agent, type IncomingHttpHeaders } from "node:http";
+import http, { type Agent, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import https from "node:https";
 import { until } from "../../support/processes.ts";
 import { MEDIA_HEADERS } from "../../support/protocol.ts";
@@ -19,6 +19,8 @@ export class Exchange {
   readonly id: Message["id"];
   status = 0;
   headers: IncomingHttpHeaders = {};
+  /** Pausing it makes a client that does not read. */
+  body: IncomingMessage | undefined;
   readonly messages: Message[] = [];
   /** What came back that was no message. */
   garbage = "";
@@ -55,7 +57,7 @@ export class Exchange {
       };
       request.on("timeout", () => request.destroy(new Error("no answer in time"))).on("error", end);
       request.on("response", (response) => {
-        [this.status, this.headers] = [response.statusCode ?? 0, response.headers];
+        [this.status, this.headers, this.body] = [response.statusCode ?? 0, response.headers, response];
         const isStream = this.headers["content-type"]?.startsWith("text/event-stream");
         let rest = "";
         response.setEncoding("utf8").on("error", end);

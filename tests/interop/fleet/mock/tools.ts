@@ -20,7 +20,7 @@ export const capabilities = { tools: { listChanged: true }, resources: { subscri
 export const uri = noteOf(settings.upstream);
 export const changes = new EventEmitter().setMaxListeners(0);
 
-const argumentsOf = (params: Json) => params.arguments as { tag: string; ms?: number; size?: number };
+const argumentsOf = (params: Json) => params.arguments as { tag: string; ms?: number; size?: number; count?: number };
 
 const filler = (size?: number): string | undefined => (size ? "x".repeat(size) : undefined);
 
@@ -46,6 +46,12 @@ const tools: Record<string, (call: Call) => unknown> = {
   },
   ask: ({ ask }) => ask(),
   log: ({ log }) => LEVELS.forEach(log),
+  flood: ({ params, channel }) => {
+    const { count = 0, size } = argumentsOf(params);
+    for (let sent = 0; sent < count; sent++) {
+      channel.send({ method: "notifications/message", params: { level: "error", data: filler(size) } });
+    }
+  },
   touch: () => changes.emit("updated"),
   task: () => {},
   die: faulty(() => process.kill(process.pid, "SIGKILL")),

@@ -1,8 +1,10 @@
 // A Valkey that keeps nothing on disk.
+import assert from "node:assert/strict";
+import { connect } from "node:net";
 import type { KeyPair } from "../../support/certificates.ts";
 import { freePort, kill, listening, run, type Running } from "../../support/processes.ts";
 import { writeInPlace } from "../../support/volume.ts";
-import type { Rig } from "./rig.ts";
+import { eventually, type Rig } from "./rig.ts";
 
 export class Valkey {
   readonly #rig: Rig;
@@ -43,7 +45,36 @@ export class Valkey {
 
   /** As when it is out of memory, or has been demoted: it answers, but takes no writes. */
   setWritable(isWritable: boolean): void {
-    run("valkey-cli", ["-p", String(this.#port), "config", "set", "maxmemory", isWritable ? "0" : "1"]);
+    this.command("config", "set", "maxmemory", isWritable ? "0" : "1");
+  }
+
+  command(...words: string[]): string {
+    return run("valkey-cli", ["-p", String(this.#port), ...words]).trim();
+  }
+
+  /** Runs Lua with `key` set to each key that matches, and `index` to its place among them. */
+  forEachKey(pattern: string, lua: string): void {
+    const script = `for index, key in ipairs(redis.call('KEYS', ARGV[1])) do ${lua} end`;
+    assert.equal(this.command("eval", script, "0", pattern), "");
+  }
+
+  /** How many messages have been sent. */
+  published(): number {
+    return Number(/cmdstat_publish:calls=(\d+)/.exec(this.command("info", "commandstats"))?.[1] ?? 0);
+  }
+
+  /** Sends the message that `cause` brings to all replicas `times` more, at once. */
+  async multiply(cause: () => Promise<void>, times: number): Promise<void> {
+    const socket = connect(this.#port, "127.0.0.1").setEncoding("latin1");
+    let heard = "";
+    socket.on("data", (text: string) => (heard += text)).write("SUBSCRIBE portico:all\r\n");
+    await eventually("the subscription", () => heard.endsWith(":1\r\n"));
+    await cause();
+    const message = (): string | undefined => /message\r\n\$11\r\nportico:all\r\n\$\d+\r\n(.+)\r\n$/s.exec(heard)?.[1];
+    await eventually("the message", () => message() !== undefined);
+    socket.destroy();
+    const script = `for _ = 1, ${times} do redis.call('PUBLISH', 'portico:all', ARGV[1]) end`;
+    run("valkey-cli", ["-p", String(this.#port), "-x", "eval", script, "0"], { input: Buffer.from(message()!, "latin1") });
   }
 
   freeze(): void {

@@ -1,0 +1,54 @@
+//! Lifetimes and long waits, on a clock that is put forward. `.ci/run` installs libfaketime and runs these.
+
+mod access;
+mod clients;
+mod cluster;
+mod upstreams;
+
+use super::*;
+
+const MINUTE: i64 = 60;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
+/// How far short of a limit a test stops, to see that it has not been reached.
+const MARGIN: i64 = PATIENCE.as_secs() as i64;
+
+/// Keeps a health check that is under way during a skip from counting as failed.
+const UNHURRIED: &str = "timeouts = { connect = '9y', list = '9y', call = '9y', idle = '9y', keep_alive = '9y' }\n";
+
+async fn start(era: Era, rest: &str) -> (Mock, Gateway) {
+    let upstream = Mock::start(era, &["echo", "odd"]).await;
+    let gateway = Clock::default().start(&(upstream.table("up") + UNHURRIED + rest)).await;
+    (upstream, gateway)
+}
+
+/// Gives the gateway time to do what it should not do yet. It can only make a test fail more surely.
+async fn linger() {
+    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+}
+
+/// `count` must grow once `seconds` have passed, and not before.
+async fn assert_grows_after(gateway: &Gateway, seconds: i64, count: impl AsyncFn() -> usize) {
+    let before = count().await;
+    gateway.skip(seconds - MARGIN).await;
+    count().await;
+    linger().await;
+    assert_eq!(count().await, before, "too early");
+    gateway.skip(MARGIN).await;
+    eventually("the count to grow", async || count().await > before).await;
+}
+
+/// Waits that went on doubling would be of many minutes by the last of these attempts.
+async fn assert_retries_within(gateway: &Gateway, seconds: i64, attempts: impl Fn() -> usize) {
+    for _ in 0..14 {
+        let before = attempts();
+        // The first skips may come while the last attempt is still under way.
+        for _ in 0..4 {
+            if attempts() == before {
+                gateway.skip(seconds).await;
+                tokio::time::sleep(std::time::Duration::from_millis(seconds as u64 + 20)).await;
+            }
+        }
+        eventually("another attempt", async || attempts() > before).await;
+    }
+}
