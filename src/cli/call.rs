@@ -60,9 +60,10 @@ fn explained(failure: &Failure, name: &str) -> Error {
     })
 }
 
-/// Waits for the upstreams that could have the tool, however slowly they start.
+/// Waits for the upstreams that the tool could need, however slowly they start.
 async fn input_schema(scope: &Scope, name: &str, origin: &Origin) -> Json {
-    let sources = scope.candidates(name, origin);
+    let is_builtin = scope.builtin(name).is_some();
+    let sources = if is_builtin { &scope.router.catalog.sources } else { scope.candidates(name, origin) };
     futures_util::future::join_all(sources.iter().map(|source| source.refetch(ListKind::Tools, origin))).await;
     let found = scope.find(ListKind::Tools, name, origin, std::time::Instant::now());
     found.and_then(|(_, tool)| tool.definition.at(&["inputSchema"])).unwrap_or(Json::EMPTY_OBJECT)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use serde_json::json;
 
 use super::Scope;
@@ -71,7 +72,7 @@ impl Scope {
             .flatten()
     }
 
-    pub(super) fn builtin(&self, name: &str) -> Option<Builtin> {
+    pub fn builtin(&self, name: &str) -> Option<Builtin> {
         self.builtins().find(|builtin| builtin.name() == name)
     }
 
@@ -97,7 +98,7 @@ impl Scope {
         if matches!(builtin, Builtin::Status | Builtin::Explain) {
             // Just after the start, and for a caller with lists of its own, nothing may have been read yet.
             record.wait();
-            self.router.catalog.gather(ListKind::Tools, &call.origin, |_| true).await;
+            join_all(ListKind::ALL.map(|kind| self.router.catalog.gather(kind, &call.origin, |_| true))).await;
             record.resume();
         }
         let answer = match builtin {

@@ -9,13 +9,13 @@ use crate::observe::{Era, Record};
 use crate::protocol::{Json, ListKind, Object, meta};
 
 /// Callers who agree on all of this see the same list.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     kind: ListKind,
     view: Arc<str>,
     rules: Arc<[usize]>,
-    /// The serials of the parts that depend on the caller.
-    own_parts: Vec<u64>,
+    /// Set when some upstream's list depends on the caller.
+    caller: Option<Arc<str>>,
 }
 
 impl Scope {
@@ -37,13 +37,18 @@ impl Scope {
         parts.extend(rivals.filter_map(|source| Some((source, source.part(kind, origin)?))));
 
         let serials: Vec<_> = parts.iter().map(|(_, part)| part.serial).collect();
-        let own_parts =
-            parts.iter().filter(|(source, _)| source.is_per_caller()).map(|(_, part)| part.serial).collect();
-        let key = Key { kind, view: self.view.name.clone(), rules: self.identity.grant.rules.clone(), own_parts };
+        let caller = parts.iter().any(|(source, _)| source.is_per_caller()).then(|| origin.caller.id.clone());
+        let key = Key { kind, view: self.view.name.clone(), rules: self.identity.grant.rules.clone(), caller };
         let merged = match self.router.merged.get(&key) {
             Some(merged) if merged.serials == serials => merged,
             before => {
-                let merged = Arc::new(self.merge(kind, parts, serials, before));
+                let alike = &self.router.merged_alike;
+                let content = key.caller.as_ref().map(|_| (Key { caller: None, ..key.clone() }, serials.clone()));
+                let merged = content.as_ref().and_then(|content| alike.get(content));
+                let mut merged = merged.unwrap_or_else(|| Arc::new(self.merge(kind, parts, serials, before)));
+                if let Some(content) = content {
+                    merged = alike.get_or_insert(content, || merged);
+                }
                 self.router.merged.insert(key, merged.clone());
                 // Otherwise room is made only after dozens more lists have come.
                 self.router.merged.run_pending_tasks();

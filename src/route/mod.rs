@@ -31,7 +31,7 @@ pub use streamed::Streamed;
 use view::View;
 
 use crate::access::{Access, Identity};
-use crate::call::SessionId;
+use crate::call::{Living, SessionId};
 use crate::catalog::{Catalog, Changes, Merged};
 use crate::config::Config;
 use crate::upstream::Services;
@@ -61,6 +61,8 @@ pub struct Router {
     everything: Arc<View>,
     views: HashMap<String, Arc<View>>,
     merged: Cache<listing::Key, Arc<Merged>>,
+    /// Callers' own lists again, by the serials of their parts, so that those with the same parts share one.
+    merged_alike: Living<(listing::Key, Vec<u64>), Merged>,
 }
 
 impl Router {
@@ -81,6 +83,7 @@ impl Router {
                 .time_to_idle(MERGED.1)
                 .weigher(weigh)
                 .build(),
+            merged_alike: Living::default(),
             hub: hub.clone(),
             config,
             catalog,

@@ -104,9 +104,7 @@ impl Upstream {
                 biased;
                 reply = attempt => reply,
                 // Unlike a call, it would never end by itself, and would hear nothing of the endpoints that now serve.
-                () = self.until_seen_off(&endpoint), if is_subscription => {
-                    return Err(self.broken("no longer has the replica that held this subscription"));
-                }
+                () = self.until_seen_off(&endpoint), if is_subscription => None,
             };
             match reply {
                 Some(Ok(result)) => return Ok(Served { result, endpoint: endpoint.name.clone() }),

@@ -42,8 +42,9 @@ impl Upstream {
             let wait = if endpoint.is_up() { CHECK_EVERY } else { backoff.step() };
             // Starting a process is too dear to do again for every call that finds it down.
             let gap = if endpoint.is_up() || endpoint.http.is_some() { CHECK_GAP.min(wait) } else { wait };
+            let due = tokio::time::Instant::now() + wait;
             tokio::time::sleep(gap).await;
-            let _ = tokio::time::timeout(wait - gap, endpoint.check_soon.notified()).await;
+            let _ = tokio::time::timeout_at(due, endpoint.check_soon.notified()).await;
         }
     }
 

@@ -57,8 +57,8 @@ impl Upstream {
             let grace = if may_hold_state { LEAVING_FOR } else { Duration::ZERO };
             self.leaving.lock().push((gone.clone(), Instant::now() + grace));
         }
-        self.see_off();
         self.endpoints.store(Arc::new(after));
+        self.see_off();
         self.located.cancel();
         Ok(())
     }
@@ -84,6 +84,7 @@ impl Upstream {
             let found = tokio::net::lookup_host(&name).await.map_err(|error| error.to_string());
             if let Err(cause) = found.and_then(|found| self.set_addresses(found.map(|address| address.to_string()))) {
                 tracing::warn!(upstream = self.name(), cause, "cannot find the upstream's replicas");
+                self.located.cancel();
             }
             tokio::time::sleep(RESOLVE_EVERY).await;
         }
