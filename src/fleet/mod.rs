@@ -55,7 +55,7 @@ pub struct Fleet {
     /// Stands in for the count of connections where there is no store.
     never: watch::Sender<u64>,
     topics: [mpsc::Sender<Vec<u8>>; 3],
-    warned_of_drops: Mutex<Option<Instant>>,
+    warned_of_loss: Mutex<Option<Instant>>,
 }
 
 /// The messages of one topic.
@@ -84,7 +84,7 @@ impl Fleet {
             valkey,
             never: watch::Sender::new(0),
             topics: [a.0, b.0, c.0],
-            warned_of_drops: Mutex::default(),
+            warned_of_loss: Mutex::default(),
         });
         let receiver = fleet.clone();
         tokio::spawn(async move {
@@ -133,7 +133,7 @@ impl Fleet {
 
     fn receive(&self, sealed: &[u8]) {
         let Some(mut message) = self.sealer().open_bytes(Purpose::Message, &[], sealed) else {
-            return tracing::warn!("a fleet message did not open: do all replicas have the same fleet.secrets?");
+            return self.warn_of_loss("a fleet message did not open: do all replicas have the same fleet.secrets?");
         };
         let trailer = message.split_off(message.len().saturating_sub(9));
         if let [topic, sender @ ..] = &trailer[..]
@@ -145,11 +145,15 @@ impl Fleet {
 
     fn deliver(&self, topic: usize, message: Vec<u8>) {
         if self.topics.get(topic).is_some_and(|inbox| inbox.try_send(message).is_err()) {
-            let mut warned = self.warned_of_drops.lock();
-            if warned.is_none_or(|at| at.elapsed() > WARNING_GAP) {
-                *warned = Some(Instant::now());
-                tracing::warn!(topic, "fleet messages are being dropped: too many are waiting");
-            }
+            self.warn_of_loss("fleet messages are being dropped: too many are waiting");
+        }
+    }
+
+    fn warn_of_loss(&self, message: &str) {
+        let mut warned = self.warned_of_loss.lock();
+        if warned.is_none_or(|at| at.elapsed() > WARNING_GAP) {
+            *warned = Some(Instant::now());
+            tracing::warn!("{message}");
         }
     }
 

@@ -23,6 +23,9 @@ use crate::protocol::{
 };
 use crate::upstream::Backoff;
 
+/// Requests whose answers have not been written, unless `caps.requests` allows more.
+const MOST_WAITING: usize = 1000;
+
 #[derive(Clone)]
 struct Bridge {
     front: Arc<Front>,
@@ -52,13 +55,20 @@ impl Front {
 
 impl Bridge {
     async fn read(mut self, limit: usize) {
+        let most_waiting = self.front.router().config.caps.requests.max(MOST_WAITING);
         let mut input = BufReader::with_capacity(PIPE_BUFFER, tokio::io::stdin());
         let (mut calls, mut streams, mut running) =
             (JoinSet::new(), JoinSet::new(), HashMap::<Json, AbortHandle>::new());
         while let Some(Line { bytes, is_cut }) = read_line(&mut input, limit).await {
             let line = Bytes::from(bytes);
             while calls.try_join_next().is_some() || streams.try_join_next().is_some() {}
-            running.retain(|_, task| !task.is_finished());
+            if running.len() > 2 * (calls.len() + streams.len()) {
+                running.retain(|_, task| !task.is_finished());
+            }
+            // Even refusals pile up while the client reads nothing, so it is not heard until it does.
+            if calls.len() + streams.len() > most_waiting {
+                let _ = self.out.reserve().await;
+            }
             if is_cut {
                 while read_line(&mut input, limit).await.is_some_and(|rest| rest.is_cut) {}
                 let failure = Failure::too_large(limit);

@@ -91,9 +91,7 @@ impl Record {
 
     /// A record for one member of a batch.
     pub fn sibling(&self) -> Self {
-        let mut sibling = Self::new(self.era, self.details.clone());
-        sibling.slot = Some(Slot::uncapped(&METRICS.in_flight).into());
-        sibling
+        Self::new(self.era, self.details.clone())
     }
 
     /// For a request that the gateway makes to carry on one that was admitted.

@@ -29,6 +29,7 @@ const RECONNECTION_TRIES: u32 = 10;
 const GONE_FOR: Duration = Duration::from_secs(30);
 /// Notifications that wait for one client. Beyond it they are dropped; the answer never is.
 const BACKLOG: usize = 1024;
+const KEPT_FREE: usize = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Letter {
@@ -154,7 +155,7 @@ impl Remote {
         call: &Call,
         credential: &Credential,
     ) -> Option<Reply> {
-        let (sender, mut letters) = mpsc::channel(BACKLOG);
+        let (sender, mut letters) = mpsc::channel(BACKLOG + KEPT_FREE);
         let mut asked = Asked { remote: self.clone(), replica, number: random_id() as u64, has_ended: false };
         self.asked.lock().insert(asked.number, sender);
         let start = Start {
@@ -245,7 +246,7 @@ impl Remote {
                 Content::Left => self.gone.insert(from, ()),
                 Content::StillRunning | Content::Notification(_) | Content::Done(_) => {
                     let has_room =
-                        |asked: &&mpsc::Sender<_>| asked.capacity() > 2 || matches!(content, Content::Done(_));
+                        |asked: &&mpsc::Sender<_>| asked.capacity() > KEPT_FREE || matches!(content, Content::Done(_));
                     if let Some(asked) = self.asked.lock().get(&call).filter(has_room) {
                         let _ = asked.try_send(content);
                     }

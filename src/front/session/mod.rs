@@ -24,10 +24,10 @@ use super::endpoint::Visit;
 use super::refusal;
 use super::reply::{self, Answer, Served, refuse, successful};
 use super::work::Work;
-use crate::call::{Call, Failure, Kind, Reply, Sink};
+use crate::call::{Call, Failure, Kind, Reply, Resource, Sink};
 use crate::catalog::MAX_URI;
 use crate::fleet::SessionEvent;
-use crate::observe::Record;
+use crate::observe::{Record, Slot};
 use crate::protocol::envelope::{Malformed, Payload};
 use crate::protocol::{
     Json, Message, Method, Object, Request, Rope, Version, capabilities, code, headers, meta, method, shape,
@@ -233,6 +233,11 @@ impl Client {
 
     /// Each member is authorised, limited and counted as if it had come alone.
     async fn batch(self, messages: Vec<Result<Message, Malformed>>, sink: Sink, mut whole: Record) -> Answer {
+        let (cap, caller) = (self.visit.scope.router.config.caps.requests, &self.visit.origin.caller);
+        let _members = match Slot::take(Resource::Requests, messages.len(), cap, caller) {
+            Ok(slot) => slot,
+            Err(failure) => return Answer::new(None, Err(failure), &mut whole),
+        };
         whole.void();
         let serve = async |message: Result<Message, Malformed>, mut record: Record| match message {
             Ok(Message::Request(request)) => {

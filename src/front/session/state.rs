@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use bytestring::ByteString;
@@ -14,6 +15,13 @@ use crate::call::Sink;
 use crate::fleet::SessionEvent;
 use crate::protocol::{Json, Level, Notification, Object, RpcError, meta, method};
 use crate::route::{Listener, Mailbox};
+
+/// The sum of every session's [`State::uri_bytes`].
+static URI_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+pub fn all_uri_bytes() -> usize {
+    URI_BYTES.load(Relaxed)
+}
 
 pub type Outcome = Result<Json, RpcError>;
 
@@ -42,6 +50,8 @@ pub struct State {
     pub current_since: Option<Instant>,
     pub level: Option<Level>,
     pub subscriptions: BTreeSet<String>,
+    /// Roughly what `subscriptions` takes.
+    pub uri_bytes: usize,
     pub standing: Option<Standing>,
     /// Running requests by the client's ids, which need not be distinct. A signal cancels.
     calls: Vec<(Json, oneshot::Sender<()>)>,
@@ -60,10 +70,17 @@ impl Default for Session {
             last_used: Instant::now(),
             level: None,
             subscriptions,
+            uri_bytes: 0,
             standing: None,
             calls,
             questions,
         }))
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.set_uri_bytes(0);
     }
 }
 
@@ -153,6 +170,14 @@ impl State {
     fn change_subscriptions(&mut self, change: impl FnOnce(&mut BTreeSet<String>) -> bool) {
         if let (true, Some(standing)) = (change(&mut self.subscriptions), &self.standing) {
             standing.subscriptions_changed.notify_one();
+        }
+        self.set_uri_bytes(self.subscriptions.iter().map(|uri| uri.len() + 48).sum());
+    }
+
+    fn set_uri_bytes(&mut self, bytes: usize) {
+        if bytes != self.uri_bytes {
+            URI_BYTES.fetch_add(bytes, Relaxed);
+            URI_BYTES.fetch_sub(std::mem::replace(&mut self.uri_bytes, bytes), Relaxed);
         }
     }
 

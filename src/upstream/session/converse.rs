@@ -19,6 +19,8 @@ use crate::protocol::{
 const URL_KEY: &str = "url-";
 /// Questions that come within this time of each other are passed on together.
 const GATHER: Duration = Duration::from_millis(10);
+/// Those that a client leaves unanswered stay open in the next round.
+const MAX_OPEN: usize = 256;
 
 pub async fn converse(session: Arc<Session>, call: &Call, parking: &Parking) -> Reply {
     let mut request = call.request.clone();
@@ -137,7 +139,7 @@ async fn carry_on(mut conversation: Conversation, call: &Call, parking: &Parking
                 }
             }
             Message::Request(question) => {
-                if let Some(refusal) = refusal(&question, call) {
+                if let Some(refusal) = refusal(&question, call, conversation.questions.len()) {
                     let error = RpcError::new(code::METHOD_NOT_FOUND, refusal.to_string());
                     Box::pin(conversation.session.peer.answer(question.id, Err(error))).await?;
                     // A session-era client would have said no as well, and the tool may cope.
@@ -155,7 +157,10 @@ async fn carry_on(mut conversation: Conversation, call: &Call, parking: &Parking
     }
 }
 
-fn refusal(question: &Request, call: &Call) -> Option<Failure> {
+fn refusal(question: &Request, call: &Call, open: usize) -> Option<Failure> {
+    if open >= MAX_OPEN {
+        return Some(Failure::invalid(format!("A call may have at most {MAX_OPEN} questions open")));
+    }
     if call.sink.bulk_bytes() > 0 {
         return Some(Failure::invalid("A client cannot be asked once the result has begun"));
     }
