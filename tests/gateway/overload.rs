@@ -58,6 +58,7 @@ async fn running_out_of_descriptors_does_not_end_the_process() {
     let upstream = Mock::start(Era::Strict, &["echo"]).await;
     let gateway = Gateway::start(&upstream.table("up")).await;
     memory::limit(gateway.pid(), Resource::Nofile, 64);
+    let began = std::time::Instant::now();
     let crowd = join_all((0..200).map(|_| TcpStream::connect(gateway.address()))).await;
     eventually("accepting to fail", async || gateway.log().contains("cannot accept connections")).await;
     drop(crowd);
@@ -66,6 +67,8 @@ async fn running_out_of_descriptors_does_not_end_the_process() {
     })
     .await;
     gateway.await_metric("portico_config_valid", &[], 1.0).await;
+    let failures = gateway.metric("portico_connections_refused_total", &[("reason", "accept")]).await;
+    assert!((1.0..=1.0 + began.elapsed().as_secs_f64() / 0.05).contains(&failures), "{failures}");
 }
 
 #[tokio::test]

@@ -223,3 +223,24 @@ async fn a_sessions_stream_on_stdio_is_opened_again_after_it_fell_behind() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_client_on_stdio_that_reads_nothing_is_made_to_wait_and_loses_no_answer() {
+    const REQUESTS: usize = 10_000;
+    let folder = folder_with("[caps]\nrequests = 10\n[views.mine]");
+    let mut client = Piped::start(folder.path(), "mine");
+    let (mut input, (progress, mut sent)) = (client.child.stdin.take().unwrap(), tokio::sync::watch::channel(0));
+    tokio::spawn(async move {
+        for id in 0..REQUESTS {
+            let ping = json!({"jsonrpc": "2.0", "id": id, "method": "ping", "params": {"a": "x".repeat(500)}});
+            input.write_all(format!("{ping}\n").as_bytes()).await.unwrap();
+            progress.send_replace(id + 1);
+        }
+    });
+    while tokio::time::timeout(Duration::from_secs(1), sent.changed()).await.is_ok_and(|open| open.is_ok()) {}
+    assert!(*sent.borrow() < REQUESTS);
+    let mut answered = std::collections::BTreeSet::new();
+    for _ in 0..REQUESTS {
+        assert!(answered.insert(client.next().await.parse::<Value>().unwrap()["id"].as_u64().unwrap()));
+    }
+}

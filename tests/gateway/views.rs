@@ -95,14 +95,19 @@ async fn the_status_tools_are_for_those_whom_a_rule_names() {
 
 #[tokio::test]
 async fn the_status_tools_wait_for_lists_that_have_not_been_read() {
-    let server = format!("sleep 0.3\n{}", shell_server(r#"*'"id":'*) echo "$start{}}" ;;"#));
-    let policy = "[[policy]]\nwho = ['key:ada']\nallow = ['*']\nstatus = true";
-    let folder = folder_with(&format!("[upstreams.up]\ncommand = ['sh', 'server']{KEYS}{policy}"));
-    std::fs::write(folder.path().join("server"), server).unwrap();
-    let per_caller = Mock::start(Era::Strict, &["echo"]).await;
-    for (tool, told) in [("portico_explain", r#""available":true"#), ("portico_status", r#""tools":1"#)] {
-        assert_has(&portico(folder.path(), &["call", "--as", "key:ada", tool, "name=up_echo"], "").await.stdout, told);
-        let gateway = Gateway::start(&(per_caller.table("up") + "auth.type = 'caller_jwt'" + KEYS + policy)).await;
-        assert_has(gateway.stateless().bearer("ada").call(tool, json!({"name": "up_echo"})).await.text(), told);
+    let (per_caller, found) = (Mock::start(Era::Strict, &["echo"]).await, Mock::start(Era::Strict, &["echo"]).await);
+    per_caller.state().prompts = vec![json!({"name": "greet"})];
+    let policy = format!("{KEYS}[[policy]]\nwho = ['key:ada']\nallow = ['*']\nstatus = true");
+    let gateway = Gateway::start(&(per_caller.table("up") + "auth.type = 'caller_jwt'" + &policy)).await;
+    let ada = gateway.stateless().bearer("ada");
+    assert_has(ada.call("portico_status", json!({})).await.text(), r#""tools":1,"prompts":1"#);
+
+    // It starts more slowly than a client would be kept waiting.
+    let server = format!("sleep 6\n{}", shell_server(r#"*'"id":'*) echo "$start{}}" ;;"#));
+    for table in ["[upstreams.up]\ncommand = ['sh', 'server']".into(), found.table("up") + "replicas = 'dns'"] {
+        let folder = folder_with(&(table + &policy));
+        std::fs::write(folder.path().join("server"), &server).unwrap();
+        let output = portico(folder.path(), &["call", "--as", "key:ada", "portico_explain", "name=up_echo"], "").await;
+        assert_has(&output.stdout, r#""available":true"#);
     }
 }

@@ -104,3 +104,38 @@ async fn a_concurrent_limit_says_to_retry_in_a_second() {
     let refused = gateway.stateless().call("up_echo", json!({})).await;
     assert_eq!((refused.status, refused.header("retry-after")), (429, "1"));
 }
+
+#[tokio::test]
+async fn the_members_of_a_batch_count_towards_a_callers_share_of_requests() {
+    let (upstream, gateway) = start(Era::Strict, &format!("[caps]\nrequests = 100{KEYS}")).await;
+    let [ada, bob] = ["ada", "bob"].map(|key| gateway.stateless().bearer(key));
+    let batch = json!(vec![request("tools/call", json!({"name": "up_hang"})); 40]);
+    let _running = [ada.send(http::Method::POST, &batch).await, ada.send(http::Method::POST, &batch).await];
+    eventually("both batches", async || upstream.calls().len() == 80).await;
+    assert_at_cap(&ada.call("up_echo", json!({})).await, "caps.requests");
+    assert_serves(&bob).await;
+}
+
+#[tokio::test]
+async fn the_caller_with_the_most_idle_sessions_loses_its_oldest() {
+    let (upstream, gateway) = start(Era::Strict, &format!("[caps]\nsessions = 4{KEYS}")).await;
+    let mut sessions = Vec::new();
+    for key in ["bob", "ada", "ada", "ada", "ada"] {
+        let session = gateway.stateless().bearer(key).initialize("2025-11-25").await;
+        session.request("logging/setLevel", json!({"level": "error"})).await.result();
+        sessions.push(session);
+    }
+    for (index, has_level) in [(0, true), (2, true), (4, true), (1, false)] {
+        assert_serves(&sessions[index]).await;
+        let level = &upstream.calls().pop().unwrap().json["params"]["_meta"]["io.modelcontextprotocol/logLevel"];
+        assert_eq!(level == "error", has_level, "{index}");
+    }
+}
+
+#[tokio::test]
+async fn a_duration_is_a_hundred_years_at_most() {
+    let (_upstream, gateway) = start(Era::Strict, "[[limits]]\nrate = '1/1000y'").await;
+    assert_serves(&gateway.stateless()).await;
+    let wait: f64 = gateway.stateless().call("up_echo", json!({})).await.header("retry-after").parse().unwrap();
+    assert_eq!((wait / (365.25 * 86_400.0)).round(), 100.0);
+}

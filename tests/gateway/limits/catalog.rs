@@ -108,6 +108,8 @@ async fn a_search_reads_only_so_much_of_a_query_and_a_tool() {
         described("wordy", words.join(" ")),
         described("near", ending_at(4 * KIB, "zebra")),
         described("far", ending_at(4 * KIB + 5, "zebra")),
+        json!({"name": "titled", "title": ending_at(4 * KIB, "okapi"), "inputSchema": {"type": "object"}}),
+        json!({"name": "overtitled", "title": ending_at(4 * KIB + 5, "okapi"), "inputSchema": {"type": "object"}}),
         sized("small", 256 * KIB),
         sized("large", 256 * KIB + 1),
     ];
@@ -124,6 +126,7 @@ async fn a_search_reads_only_so_much_of_a_query_and_a_tool() {
     assert_eq!(search("common").await.len(), 25);
     for (query, found) in [
         ("zebra".into(), &["up_near"][..]),
+        ("okapi".into(), &["up_titled"]),
         ("walrus".into(), &["up_small"]),
         ("large".into(), &["up_large"]),
         (ending_at(KIB, "zebra"), &["up_near"]),
@@ -133,4 +136,11 @@ async fn a_search_reads_only_so_much_of_a_query_and_a_tool() {
     ] {
         assert_eq!(search(&query).await, found, "{query}");
     }
+}
+
+#[tokio::test]
+async fn a_name_that_is_too_long_ends_in_eight_digits_of_its_hash() {
+    let upstream = Mock::start(Era::Strict, &[&filler(100)]).await;
+    let gateway = Gateway::start(&(upstream.table("up") + "[catalog]\nmax_name_length = 20")).await;
+    assert_eq!(gateway.stateless().tools().await, ["up_xxxxxxxx_09ecb6eb"]);
 }

@@ -61,3 +61,24 @@ async fn a_secret_is_masked_across_pieces_and_lines() {
         eventually("both lines", async || log() == filler(length) + "<secret> <secret><secret>").await;
     }
 }
+
+#[tokio::test]
+async fn of_calls_that_time_out_while_a_child_reads_nothing_only_a_few_are_kept_for_it() {
+    let server = shell_server(
+        r#"*'"stall"'*) echo > stalled; until test -e go; do sleep 0.1; done ;;
+        *'"last"'*) echo "$start"'{"content":[]}}' ;;
+        *tools/call*) echo >> calls ;;"#,
+    );
+    let table = "[upstreams.up]\ncommand = ['sh', 'server']\nprotocol = '2025-11-25'\ntimeouts.call = '3s'";
+    let gateway = Gateway::start_with("tls = false", table, &[("server", &server)]).await;
+    let client = gateway.stateless();
+    client.call("up_echo", json!({"stall": true})).await.refusal();
+    assert!(gateway.path("stalled").exists());
+    let calls = (0..400).map(|_| client.call("up_echo", json!({"text": filler(4 * KIB)})));
+    futures_util::future::join_all(calls).await.iter().for_each(|reply| assert_has(reply.message(), "timeouts.call"));
+    std::fs::write(gateway.path("go"), "").unwrap();
+    eventually("it to catch up", async || client.call("up_echo", json!({"last": true})).await.raw.contains("content"))
+        .await;
+    // Beside the 64, some were in the pipe or on their way into it.
+    assert!((64..200).contains(&std::fs::read(gateway.path("calls")).unwrap().len()));
+}

@@ -32,9 +32,11 @@ async fn an_http2_stream_past_a_thousand_is_refused() {
 }
 
 #[tokio::test]
-async fn an_http2_connection_may_send_16_mib_ahead() {
+async fn an_http2_connection_may_send_16_mib_ahead_and_a_stream_256_kib() {
     let (_upstream, gateway) = start(Era::Strict, "").await;
     let mut socket = http2::connect(&gateway, 65_535).await;
+    let initial_window = [&[0, 4][..], &(256 * KIB as u32).to_be_bytes()].concat();
+    assert!(http2::next(&mut socket, http2::SETTINGS).await.1.chunks(6).any(|setting| setting == initial_window));
     let more = (16 * MIB - 65_535) as u32;
     assert_eq!(http2::next(&mut socket, http2::WINDOW_UPDATE).await, (0, more.to_be_bytes().into()));
 }
@@ -43,10 +45,13 @@ async fn an_http2_connection_may_send_16_mib_ahead() {
 async fn a_refused_body_is_thrown_away_only_up_to_a_size() {
     let (_upstream, gateway) = start(Era::Strict, "").await;
     let next = "GET /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n";
-    for (length, goes_on) in [(64 * MIB + 1, false), (64 * MIB, true)] {
-        let head = format!("POST /nothing HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n");
-        let mut socket = send(gateway.address(), &head).await;
-        let _ = socket.write_all((filler(length) + next).as_bytes()).await;
-        assert_eq!(until_closed(socket).await.contains("HTTP/1.1 405"), goes_on);
+    for (length, goes_on) in [(65 * MIB, false), (64 * MIB, true)] {
+        let chunked = (format!("transfer-encoding: chunked\r\n\r\n{length:x}\r\n"), "\r\n0\r\n\r\n");
+        for (before, after) in [(format!("content-length: {length}\r\n\r\n"), ""), chunked] {
+            let mut socket =
+                send(gateway.address(), &format!("POST /nothing HTTP/1.1\r\nhost: localhost\r\n{before}")).await;
+            let _ = socket.write_all((filler(length) + after + next).as_bytes()).await;
+            assert_eq!(until_closed(socket).await.contains("HTTP/1.1 405"), goes_on, "{before}");
+        }
     }
 }

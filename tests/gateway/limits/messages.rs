@@ -163,3 +163,21 @@ async fn a_url_elicitation_is_checked_only_if_the_start_of_a_streamed_reply_show
     assert_has(client.call("up_odd", json!({"before": 255 * KIB})).await.message(), "allow_url_elicitation");
     assert_eq!(client.call("up_odd", json!({"before": 256 * KIB})).await.result()["resultType"], "input_required");
 }
+
+#[tokio::test]
+async fn an_upstreams_headers_are_limited_in_size_and_number() {
+    let (upstream, gateway) = start(Era::Strict, "").await;
+    upstream.intercept(|seen| {
+        let [count, size] = ["count", "size"].map(|key| seen.json["params"]["arguments"][key].as_u64());
+        let mut response = answer(seen, json!({"content": []}));
+        for _ in 0..count? {
+            response.headers_mut().append("a", filler(size? as usize).parse().unwrap());
+        }
+        Some(response)
+    });
+    // The mock adds three of its own.
+    for (count, size, works) in [(97, 1, true), (98, 1, false), (1, 127 * KIB, true), (1, 256 * KIB, false)] {
+        let reply = gateway.stateless().call("up_odd", json!({"count": count, "size": size})).await;
+        assert_has(&reply.raw, if works { "content" } else { "Upstream `up`" });
+    }
+}

@@ -42,3 +42,15 @@ async fn a_token_may_be_a_minute_early_and_gets_503_while_its_keys_cannot_be_had
     eventually("the cause", async || gateway.log().contains("the reply is larger than 1048576 bytes")).await;
     assert_serves(&known).await;
 }
+
+#[tokio::test]
+async fn unknown_keys_bring_one_fetch_a_second() {
+    let issuer = Issuer::start().await;
+    let gateway = Gateway::start(&issuer.table()).await;
+    let began = std::time::Instant::now();
+    for kid in ["a", "b", "c"] {
+        let client = gateway.stateless().bearer(&issuer.token_with(json!({"kid": kid}), json!({})));
+        assert_eq!(client.request("tools/list", json!({})).await.status, 401);
+    }
+    assert!(began.elapsed().as_secs() >= 2);
+}

@@ -81,7 +81,10 @@ async fn a_retry_may_reorder_keys_only_in_shallow_objects_and_short_lists() {
 }
 
 /// Calls `odd`, and returns the time between the first two requests that `respond` answers.
-async fn gap_between(era: Era, respond: fn(&Seen, bool) -> Option<Answer>) -> std::time::Duration {
+async fn gap_between(
+    era: Era,
+    respond: impl Fn(&Seen, bool) -> Option<Answer> + Send + Sync + 'static,
+) -> std::time::Duration {
     let upstream = Mock::start(era, &["odd"]).await;
     upstream.state().greeting["capabilities"]["extensions"] = json!({"io.modelcontextprotocol/tasks": {}});
     let gateway = Gateway::start(&upstream.table("up")).await;
@@ -98,12 +101,17 @@ async fn gap_between(era: Era, respond: fn(&Seen, bool) -> Option<Answer>) -> st
 
 #[tokio::test]
 async fn a_server_that_asks_for_no_pause_gets_a_short_one() {
-    let polling = gap_between(Era::Strict, |seen, is_first| {
-        let created = json!({"resultType": "task", "taskId": "t", "pollIntervalMs": 0});
-        (seen.is_call() || seen.method() == "tasks/get")
-            .then(|| answer(seen, if is_first { created } else { json!({"status": "cancelled"}) }))
-    });
-    assert!(polling.await.as_millis() >= 50);
+    for (created, least) in [
+        (json!({"resultType": "task", "taskId": "t", "pollIntervalMs": 0}), 50),
+        (json!({"resultType": "task", "taskId": "t"}), 500),
+        (json!({"resultType": "input_required", "requestState": "s"}), 200),
+    ] {
+        let gap = gap_between(Era::Strict, move |seen, is_first| {
+            let result = if is_first { created.clone() } else { json!({"resultType": "odd", "status": "cancelled"}) };
+            (seen.is_call() || seen.method() == "tasks/get").then(|| answer(seen, result))
+        });
+        assert!(gap.await.as_millis() >= least);
+    }
     let resuming = gap_between(Era::Session, |seen, _| {
         let (tap, response) = events();
         tap.raw("id: a\nretry: 0\ndata:\n\n");
@@ -133,6 +141,7 @@ async fn a_subscription_that_falls_more_than_64_changes_behind_starts_again() {
             tap.send(json!({"id": seen.json["id"], "result": {}}));
             Some(response)
         });
+        let began = std::time::Instant::now();
         upstream.state().sessions.clear();
         upstream.state().streams.clear();
         // At each fresh start, a notification without a number stands for all that was missed.
@@ -142,5 +151,28 @@ async fn a_subscription_that_falls_more_than_64_changes_behind_starts_again() {
             assert_eq!((params["uri"].as_str(), params["number"].as_u64()), (Some("a://a"), number));
         }
         assert_eq!(upstream.seen("resources/subscribe").len(), starts);
+        // Each from the 33rd waited for the subscription to catch up.
+        assert!(began.elapsed().as_millis() >= 32 * 50);
     }
+}
+
+#[tokio::test]
+async fn a_question_past_256_open_ones_is_refused() {
+    let (upstream, gateway) = start(Era::Session, "").await;
+    upstream.intercept(|seen| {
+        let (tap, response) = seen.is_call().then(events)?;
+        (0..257).for_each(|number| tap.send(json!({"id": format!("q{number}"), "method": "roots/list"})));
+        tokio::spawn(async move { tap.0.closed().await });
+        Some(response)
+    });
+    let (client, mut params, mut open) = (gateway.stateless(), json!({"name": "up_odd"}), 0);
+    eventually("a refusal", async || {
+        let reply = client.request("tools/call", params.clone()).await;
+        (params["requestState"], open) =
+            (reply.result()["requestState"].clone(), reply.result()["inputRequests"].as_object().unwrap().len());
+        upstream.state().seen.iter().any(|seen| seen.json["id"] == "q256")
+    })
+    .await;
+    assert_eq!(open, 256);
+    assert_has(&upstream.seen("").pop().unwrap().json.to_string(), "at most 256 questions");
 }

@@ -13,6 +13,9 @@ async fn nothing_is_waited_for_without_end() {
         Box::pin(a_refused_body_and_admin_headers()),
         Box::pin(the_id_of_a_failed_call()),
         Box::pin(a_task_that_asks_for_a_long_pause()),
+        Box::pin(a_task_that_never_ends()),
+        Box::pin(a_file_that_was_missing()),
+        Box::pin(an_audit_log_that_could_not_be_written()),
         Box::pin(a_list_and_its_subscription()),
         Box::pin(what_follows_an_answer()),
         Box::pin(a_sessions_stream_and_its_end()),
@@ -52,6 +55,38 @@ async fn a_task_that_asks_for_a_long_pause() {
         (gateway.session().await, json!({"resultType": "task", "taskId": "t", "pollIntervalMs": u64::MAX}));
     // Comments keep its stream alive, so the client's own patience would not end.
     assert_eq!(tokio::time::timeout(PATIENCE, client.call("up_mirror", task)).await.unwrap().text(), "done");
+}
+
+async fn a_task_that_never_ends() {
+    let upstream = Mock::start(Era::Strict, &["mirror"]).await;
+    upstream.state().greeting["capabilities"]["extensions"] = json!({"io.modelcontextprotocol/tasks": {}});
+    upstream.intercept(|seen| (seen.method() == "tasks/get").then(|| answer(seen, json!({"status": "working"}))));
+    let gateway = Gateway::start(&(upstream.table("up") + "timeouts.call = '3s'")).await;
+    let (client, task) = (gateway.session().await, json!({"resultType": "task", "taskId": "t"}));
+    let reply = tokio::time::timeout(PATIENCE, client.call("up_mirror", task)).await.unwrap();
+    assert_has(reply.message(), "The task did not end within 3s");
+    eventually("its cancellation", async || upstream.seen("tasks/cancel").len() == 1).await;
+}
+
+async fn a_file_that_was_missing() {
+    let gateway = Gateway::start("").await;
+    gateway.reload("[[auth.keys]]\nname = 'a'\nkey = '${file:late}'").await;
+    assert_eq!(gateway.metric("portico_config_valid", &[]).await, 0.0);
+    std::fs::write(gateway.path("late"), "key").unwrap();
+    gateway.await_metric("portico_config_valid", &[], 1.0).await;
+}
+
+async fn an_audit_log_that_could_not_be_written() {
+    let (_upstream, gateway) = start(Era::Strict, "[audit]\nfile = 'state/audit'").await;
+    std::fs::remove_dir_all(gateway.path("state")).unwrap();
+    let began = std::time::Instant::now();
+    assert_serves(&gateway.stateless()).await;
+    eventually("three attempts", async || logged(&gateway, "cannot write the audit log").len() >= 3).await;
+    assert!(began.elapsed().as_secs() >= 2);
+    std::fs::create_dir(gateway.path("state")).unwrap();
+    let has_record =
+        async || std::fs::read_to_string(gateway.path("state/audit")).is_ok_and(|log| log.contains("up_echo"));
+    eventually("the record", has_record).await;
 }
 
 async fn a_list_and_its_subscription() {

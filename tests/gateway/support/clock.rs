@@ -13,7 +13,7 @@ const PRELOADED: [(&str, &str); 4] = [
 #[derive(Default)]
 pub struct Clock<'a> {
     pub seconds_ahead: i64,
-    /// It runs at a fiftieth of the usual speed.
+    /// It runs at a hundredth of the usual speed.
     pub is_slow: bool,
     pub has_tls: bool,
     pub environment: &'a [(&'a str, &'a str)],
@@ -22,7 +22,7 @@ pub struct Clock<'a> {
 
 impl Clock<'_> {
     pub async fn start(self, tables: &str) -> Gateway {
-        let setting = format!("{:+} x{}", self.seconds_ahead, if self.is_slow { 0.02 } else { 1.0 });
+        let setting = format!("{:+} x{}", self.seconds_ahead, if self.is_slow { 0.01 } else { 1.0 });
         let (environment, files) =
             ([&PRELOADED, self.environment].concat(), [&[("clock", &*setting)], self.files].concat());
         let gateway =
@@ -35,9 +35,17 @@ impl Clock<'_> {
 impl Gateway {
     /// Whatever the gateway is waiting for at this moment has taken that long.
     pub async fn skip(&self, seconds: i64) {
+        self.skip_ms(1000 * seconds).await;
+    }
+
+    pub async fn skip_ms(&self, milliseconds: i64) {
         let setting = std::fs::read_to_string(self.path("clock")).unwrap();
         let (ahead, speed) = setting.split_once(' ').unwrap();
-        std::fs::write(self.path("next"), format!("{:+} {speed}", ahead.parse::<i64>().unwrap() + seconds)).unwrap();
+        std::fs::write(
+            self.path("next"),
+            format!("{:+.3} {speed}", ahead.parse::<f64>().unwrap() + milliseconds as f64 / 1000.0),
+        )
+        .unwrap();
         std::fs::rename(self.path("next"), self.path("clock")).unwrap();
         // Its timers notice once it wakes. While it drains, it may be gone by then.
         let _ = self.http().build().unwrap().get(format!("{}/healthz", self.admin)).send().await;

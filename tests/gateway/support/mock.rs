@@ -103,7 +103,7 @@ pub struct State {
 
 pub struct Mock {
     pub url: String,
-    address: SocketAddr,
+    pub address: SocketAddr,
     state: Arc<Mutex<State>>,
     server: Option<AbortOnDropHandle<()>>,
 }

@@ -12,7 +12,6 @@ import { Endpoint, httpTable, startUpstream } from "./rig/upstreams.ts";
 import { Valkey } from "./rig/valkey.ts";
 
 const LIMIT = 16 << 20;
-const CLAIMS = "portico:owner:*";
 const TOO_LARGE = /messages between replicas are limited to 16777216 bytes/;
 
 test("a call for a session that another replica holds", async (t) => {
@@ -73,69 +72,6 @@ test("Valkey keeps a session's settings and its end for 7 days", async (t) => {
   assert.deepEqual([await ended.via(newcomer).isEnded(), await ended.via(replicas[0]).isEnded()], [false, true]);
 });
 
-test("a claim lasts a minute longer than an idle session, and is renewed at a third of that", async (t) => {
-  const rig = new Rig(t);
-  const { valkey, replicas } = await startFleet(rig, `${await startUpstream(rig, "session")}timeouts.idle = "3s"\n`);
-  const [owner, other] = replicas;
-  const [client, tag] = [await openSession([owner]), newTag()];
-  const held = client.begin("session_hold", tag);
-  await rig.journal.awaited("ran", tag);
-  const claim = valkey.command("keys", CLAIMS);
-  const secondsLeft = (): number => Number(valkey.command("ttl", claim));
-  assert(secondsLeft() > 43 && secondsLeft() <= 63, `${secondsLeft()} s`);
-
-  valkey.command("expire", claim, "45");
-  await until(() => secondsLeft() > 45, owner.running.output, 40);
-  valkey.command("pexpire", claim, "0");
-  const { session } = await client.via(other).call("session_echo");
-  rig.journal.release(tag);
-  assert.notEqual((await reportOf(held, tag)).session, session);
-});
-
-test("a call whose session keeps passing to replicas that are gone runs here after three", async (t) => {
-  const rig = new Rig(t);
-  const { valkey, replicas } = await startFleet(rig, await startUpstream(rig, "session"));
-  const client = await openSession([replicas[0]]);
-  await client.call("session_echo");
-  const [claim, before] = [valkey.command("keys", CLAIMS), valkey.published()];
-  valkey.command("set", claim, "1");
-  // Each owner is tried for a second, in which this gives the claim to the next.
-  const passing = setInterval(() => valkey.command("incr", claim), 50);
-  await client.via(replicas[1]).call("session_echo").finally(() => clearInterval(passing));
-  // Ten tries for each, and word that the call is no longer wanted.
-  await settles(() => assert.equal(valkey.published() - before, 3 * 11));
-  assert.deepEqual(rig.journal.repeats(), []);
-});
-
-test("sessions of more than 1,000 replicas that are gone are all taken over", async (t) => {
-  const rig = new Rig(t);
-  const { valkey, replicas } = await startFleet(rig, await startUpstream(rig, "session"));
-  const [first, second] = replicas;
-  const inBatches = async <Item, Result>(items: Item[], act: (item: Item) => Promise<Result>): Promise<Result[]> => {
-    const results = [];
-    for (let start = 0; start < items.length; start += 300) results.push(...(await Promise.all(items.slice(start, start + 300).map(act))));
-    return results;
-  };
-  const clients = await inBatches(Array.from({ length: 1100 }), () => openSession([first]));
-  await inBatches(clients, (client) => client.call("session_echo"));
-  valkey.forEachKey(CLAIMS, "redis.call('SET', key, index)");
-  const before = valkey.published();
-  await inBatches(clients, (client) => client.via(second).call("session_echo"));
-  await settles(() => assert.equal(valkey.published() - before, 1100 * 11));
-  assert.deepEqual([rig.journal.find("ran").length, rig.journal.repeats()], [2200, []]);
-});
-
-test("a replica that is found gone is not waited for again", async (t) => {
-  const rig = new Rig(t);
-  const { valkey, replicas } = await startFleet(rig, await startUpstream(rig, "session"));
-  const clients = [await openSession([replicas[0]]), await openSession([replicas[0]])];
-  for (const client of clients) await client.call("session_echo");
-  await replicas[0].kill();
-  const before = valkey.published();
-  for (const client of clients) await client.via(replicas[1]).call("session_echo");
-  await settles(() => assert.equal(valkey.published() - before, 11 + 1));
-});
-
 test("of a burst of messages that a replica cannot keep up with, some are dropped, and later ones are heard", async (t) => {
   const rig = new Rig(t);
   // The end of a session is passed to each upstream, which makes it slower to handle than to receive.
@@ -158,4 +94,17 @@ test("of a burst of messages that a replica cannot keep up with, some are droppe
     assert(await later.via(receiver).isEnded());
   }, 60);
   assert(warnings() < 100, `${warnings()} warnings`);
+});
+
+test("a Valkey that takes no writes is tried every 300 ms", async (t) => {
+  const rig = new Rig(t);
+  const valkey = await Valkey.start(rig);
+  const replica = await Replica.start(rig, valkey.table());
+  await storeIs("up", [replica]);
+  valkey.setWritable(false);
+  await storeIs("down", [replica]);
+  const began = performance.now();
+  const before = valkey.calls("hello");
+  await eventually("five attempts", () => valkey.calls("hello") >= before + 5);
+  assert(performance.now() - began >= 3 * 300);
 });

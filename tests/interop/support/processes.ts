@@ -1,7 +1,8 @@
 // Starts and stops the programs that a test needs, all on loopback.
 import { spawn, spawnSync, type ChildProcess, type SpawnSyncOptions } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
-import { connect, createServer, type AddressInfo } from "node:net";
+import { connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Running {
@@ -12,10 +13,18 @@ export interface Running {
   stop: () => Promise<number | null>;
 }
 
+/** Below the ports that the kernel gives to outgoing connections, one of which could take it before its server does. */
+let lastPort = randomInt(20_000, 31_000);
+
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
+  const port = ++lastPort;
+  const server = createServer().listen(port, "127.0.0.1");
+  try {
+    await once(server, "listening");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EADDRINUSE") return freePort();
+    throw error;
+  }
   await new Promise((resolve) => server.close(resolve));
   return port;
 }

@@ -5,12 +5,13 @@ use super::*;
 
 #[tokio::test]
 #[ignore = "needs libfaketime"]
-async fn an_upstream_token_is_replaced_a_minute_before_five_minutes_or_a_day() {
-    for (expires_in, life) in [(Value::Null, 5 * MINUTE), (json!(u64::MAX), DAY)] {
+async fn an_upstream_token_lives_five_minutes_unless_told_a_day_at_most_and_is_replaced_early() {
+    for (expires_in, replaced_after) in [(json!(200), 160), (Value::Null, 4 * MINUTE), (json!(u64::MAX), DAY - MINUTE)]
+    {
         let provider = Mock::start(Era::Lax, &[]).await;
         provider.intercept(move |_| Some(json_response(200, json!({"access_token": "t", "expires_in": expires_in}))));
         let (_upstream, gateway) = start(Era::Strict, &token_from(&provider)).await;
-        assert_grows_after(&gateway, life - MINUTE, async || {
+        assert_grows_after(&gateway, replaced_after, async || {
             assert_serves(&gateway.stateless()).await;
             provider.state().seen.len()
         })

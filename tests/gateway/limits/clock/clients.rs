@@ -14,6 +14,22 @@ async fn answered_connection(gateway: &Gateway) -> TcpStream {
     socket
 }
 
+/// Waits until the gateway has taken all that was sent, and has begun to wait for more.
+async fn until_read(socket: &TcpStream) {
+    let port = format!(":{:04X} ", socket.local_addr().unwrap().port());
+    eventually("the kernel's queues to be empty", async || {
+        let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        // Its own end may hold the response.
+        let is_empty = |line: &str| {
+            line.contains(" 00000000:00000000 ")
+                || line.contains(&format!("{port}0100007F")) && line.contains(" 00000000:")
+        };
+        table.lines().filter(|line| line.contains(&port)).all(is_empty)
+    })
+    .await;
+    linger().await;
+}
+
 #[tokio::test]
 #[ignore = "needs libfaketime"]
 async fn an_idle_connection_is_closed_after_650_seconds_and_by_force_a_minute_later() {
@@ -108,4 +124,28 @@ async fn the_charts_show_the_last_five_minutes() {
     assert_eq!(chart().await, (150, 1.0));
     gateway.skip(MARGIN + 2).await;
     assert_eq!(chart().await, (150, 0.0));
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
+async fn a_body_may_pause_for_30_seconds_and_earns_a_second_for_each_4_kib() {
+    let gateway = Clock { is_slow: true, ..Clock::default() }.start("").await;
+    for (piece, pauses, status) in
+        [(400 * KIB, &[29][..], 200), (400 * KIB, &[30], 408), (80 * KIB, &[25; 5], 200), (40 * KIB, &[25; 2], 408)]
+    {
+        let body = padded(request("ping", json!({"a": "@"})), piece * (pauses.len() + 1));
+        let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-type: application/json";
+        let mut socket = send(gateway.address(), &format!("{head}\r\ncontent-length: {}\r\n\r\n", body.len())).await;
+        let pause_after = pauses.iter().chain(std::iter::once(&0));
+        for (piece, &pause) in body.as_bytes().chunks(piece).zip(pause_after) {
+            if pause > 0 || status == 200 {
+                socket.write_all(piece).await.unwrap();
+            }
+            until_read(&socket).await;
+            gateway.skip(pause).await;
+        }
+        let mut start = [0; 12];
+        tokio::time::timeout(PATIENCE, socket.read_exact(&mut start)).await.unwrap().unwrap();
+        assert_eq!(start, format!("HTTP/1.1 {status}").as_bytes());
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::retries::assert_retries_within;
 use super::*;
 
 struct Cluster {
@@ -20,16 +21,19 @@ impl Cluster {
 }
 
 fn slice_of(upstream: &Mock) -> Value {
-    let port = upstream.url.parse::<url::Url>().unwrap().port();
     let labels = json!({"kubernetes.io/service-name": "up"});
     json!({
         "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
         "metadata": {"name": "up", "namespace": "tools", "labels": labels, "resourceVersion": "1"},
-        "ports": [{"port": port}], "endpoints": [{"addresses": ["127.0.0.1"]}],
+        "ports": [{"port": upstream.address.port()}], "endpoints": [{"addresses": ["127.0.0.1"]}],
     })
 }
 
 async fn start_watching(upstream: &Mock) -> (Cluster, Gateway) {
+    start_watching_in(&["tools".into()], false, upstream).await
+}
+
+async fn start_watching_in(namespaces: &[String], is_slow: bool, upstream: &Mock) -> (Cluster, Gateway) {
     let cluster = Cluster { api: Mock::start(Era::Lax, &[]).await, watches: Arc::default() };
     let service = json!({"metadata": {"name": "up", "namespace": "tools"}, "spec": {"ports": [{"port": 80}]}});
     let (slice, watches) = (slice_of(upstream), cluster.watches.clone());
@@ -52,12 +56,12 @@ async fn start_watching(upstream: &Mock) -> (Cluster, Gateway) {
         "clusters": [{"name": "test", "cluster": {"server": cluster.api.url.trim_end_matches("/mcp")}}],
     });
     let tables = format!(
-        "[kubernetes]\nnamespaces = ['tools']\n\
+        "[kubernetes]\nnamespaces = {namespaces:?}\n\
          [upstreams.up]\nurl = 'http://up.tools.svc/mcp'\nreplicas = 'endpoint-slices'\n{UNHURRIED}"
     );
     let (environment, files) = (&[("KUBECONFIG", "kubeconfig")], &[("kubeconfig", &*kubeconfig.to_string())]);
-    let gateway = Clock { environment, files, ..Clock::default() }.start(&tables).await;
-    eventually("the watch", async || cluster.watches.lock().len() == 1).await;
+    let gateway = Clock { environment, files, is_slow, ..Clock::default() }.start(&tables).await;
+    eventually("the watch", async || cluster.watches.lock().len() == namespaces.len()).await;
     (cluster, gateway)
 }
 
@@ -101,7 +105,7 @@ async fn a_watch_asks_for_a_minute_and_a_silent_one_starts_again() {
 
     cluster.api.intercept(|_| Some(json_response(500, "")));
     gateway.skip(3 * MINUTE).await;
-    assert_retries_within(&gateway, 30, attempts).await;
+    assert_retries_within(&gateway, 30, &attempts).await;
     assert_serves(&gateway.stateless()).await;
 }
 
@@ -116,7 +120,8 @@ async fn subscriptions_move_on_from_an_endpoint_that_has_left_but_still_runs() {
         let (cluster, gateway) = start_watching(&old).await;
         let mut stream = gateway.stateless().listen(&["a://n"]).await;
         cluster.replace_endpoint(&new).await;
-        gateway.skip(MINUTE).await;
+        // A stateless endpoint that offers no tasks holds nothing worth waiting for.
+        gateway.skip(if era == Era::Session { MINUTE } else { 0 }).await;
         eventually("the old streams to end", async || old.streams(|_| true).is_empty()).await;
         // The resource may have changed during the move.
         assert_eq!(stream.next().await.unwrap()["method"], "notifications/resources/updated");
@@ -125,4 +130,37 @@ async fn subscriptions_move_on_from_an_endpoint_that_has_left_but_still_runs() {
         new.add_tool("more");
         assert_eq!(stream.next().await.unwrap()["method"], "notifications/tools/list_changed");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
+async fn an_endpoint_that_has_left_keeps_its_tasks_for_a_minute() {
+    let (old, new) = (Mock::start(Era::Strict, &["task"]).await, Mock::start(Era::Strict, &["task"]).await);
+    let tasks = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    for upstream in [&old, &new] {
+        upstream.state().greeting["capabilities"] = tasks.clone();
+    }
+    let (cluster, gateway) = start_watching(&old).await;
+    let client = gateway.stateless().declaring(tasks);
+    let task = json!({"taskId": client.call("up_task", json!({})).await.result()["taskId"]});
+    cluster.replace_endpoint(&new).await;
+    let is_lost = async || client.request("tasks/get", task.clone()).await.raw.contains("has lost the replica").into();
+    assert_grows_after(&gateway, MINUTE, is_lost).await;
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
+async fn each_namespace_adds_requests_and_endpoint_changes_are_taken_up_once_in_100_ms() {
+    let (old, new) = (Mock::start(Era::Strict, &[]).await, Mock::start(Era::Strict, &[]).await);
+    let namespaces: Vec<_> = (0..19).map(|number| format!("n{number}")).chain(["tools".into()]).collect();
+    let (cluster, gateway) = start_watching_in(&namespaces, true, &old).await;
+    eventually("two lists and two watches for each", async || cluster.api.state().seen.len() == 80).await;
+
+    // The lists have just been taken up.
+    let event = format!("{}\n", json!({"type": "MODIFIED", "object": slice_of(&new)}));
+    cluster.watches.lock().iter().for_each(|watch| watch.raw(event.clone()));
+    linger().await;
+    assert_eq!(new.state().connections, 0);
+    gateway.skip_ms(100).await;
+    eventually("the new endpoint", async || new.state().connections > 0).await;
 }

@@ -3,6 +3,8 @@
 mod access;
 mod clients;
 mod cluster;
+mod pace;
+mod retries;
 mod upstreams;
 
 use super::*;
@@ -22,6 +24,10 @@ async fn start(era: Era, rest: &str) -> (Mock, Gateway) {
     (upstream, gateway)
 }
 
+fn count(upstream: &Mock, fits: impl Fn(&Seen) -> bool) -> usize {
+    upstream.state().seen.iter().filter(|seen| fits(seen)).count()
+}
+
 /// Gives the gateway time to do what it should not do yet. It can only make a test fail more surely.
 async fn linger() {
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
@@ -29,26 +35,20 @@ async fn linger() {
 
 /// `count` must grow once `seconds` have passed, and not before.
 async fn assert_grows_after(gateway: &Gateway, seconds: i64, count: impl AsyncFn() -> usize) {
+    assert_grows_between(gateway, 1000 * (seconds - MARGIN), 1000 * seconds, count).await;
+}
+
+/// The same on a slow clock.
+async fn assert_paced(gateway: &Gateway, milliseconds: i64, count: impl AsyncFn() -> usize) {
+    assert_grows_between(gateway, milliseconds / 2, milliseconds, count).await;
+}
+
+async fn assert_grows_between(gateway: &Gateway, early_ms: i64, due_ms: i64, count: impl AsyncFn() -> usize) {
     let before = count().await;
-    gateway.skip(seconds - MARGIN).await;
+    gateway.skip_ms(early_ms).await;
     count().await;
     linger().await;
     assert_eq!(count().await, before, "too early");
-    gateway.skip(MARGIN).await;
+    gateway.skip_ms(due_ms - early_ms + 1).await;
     eventually("the count to grow", async || count().await > before).await;
-}
-
-/// Waits that went on doubling would be of many minutes by the last of these attempts.
-async fn assert_retries_within(gateway: &Gateway, seconds: i64, attempts: impl Fn() -> usize) {
-    for _ in 0..14 {
-        let before = attempts();
-        // The first skips may come while the last attempt is still under way.
-        for _ in 0..4 {
-            if attempts() == before {
-                gateway.skip(seconds).await;
-                tokio::time::sleep(std::time::Duration::from_millis(seconds as u64 + 20)).await;
-            }
-        }
-        eventually("another attempt", async || attempts() > before).await;
-    }
 }

@@ -1,13 +1,9 @@
-//! How long lists and sessions are kept, and how long retries wait.
+//! How long lists, sessions and children are kept.
 
 use rustix::process::{Signal, kill_process, test_kill_process};
 
 use super::super::children::{newest_child, server_with};
 use super::*;
-
-fn count(upstream: &Mock, fits: impl Fn(&Seen) -> bool) -> usize {
-    upstream.state().seen.iter().filter(|seen| fits(seen)).count()
-}
 
 #[tokio::test]
 #[ignore = "needs libfaketime"]
@@ -102,38 +98,6 @@ async fn a_servers_retry_is_an_hour_at_most() {
 
 #[tokio::test]
 #[ignore = "needs libfaketime"]
-async fn what_keeps_failing_is_tried_again_within_its_longest_wait() {
-    type Fits = fn(&Seen) -> bool;
-    let cases: [(Era, i64, Fits); _] = [
-        (Era::Strict, 5, |seen| seen.method() == "server/discover"),
-        (Era::Strict, 10, |seen| seen.json["params"]["notifications"]["resourceSubscriptions"].is_array()),
-        (Era::Strict, 30, |seen| seen.method() == "tools/list"),
-        (Era::Session, 30, |seen| seen.verb == "GET"),
-        (Era::Strict, 60, |seen| seen.json["params"]["notifications"]["toolsListChanged"] == true),
-    ];
-    for (era, longest, fits) in cases {
-        let upstream = Mock::start(era, &["echo"]).await;
-        upstream.state().resources = vec![json!({"name": "n", "uri": "a://n"})];
-        let gateway = Clock::default().start(&(upstream.table("up") + UNHURRIED)).await;
-        let _stream = gateway.stateless().listen(&["a://n"]).await;
-        upstream.intercept(move |seen| fits(seen).then(|| json_response(500, "")));
-        upstream.add_tool("new");
-        upstream.state().streams.clear();
-        assert_retries_within(&gateway, longest, || count(&upstream, fits)).await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs libfaketime"]
-async fn a_child_that_keeps_exiting_is_started_again_within_half_a_minute() {
-    let table =
-        format!("[upstreams.up]\ncommand = ['sh', '-c', 'echo >> starts']\nprotocol = '2025-11-25'\n{UNHURRIED}");
-    let gateway = Clock::default().start(&table).await;
-    assert_retries_within(&gateway, 30, || std::fs::read(gateway.path("starts")).unwrap().len()).await;
-}
-
-#[tokio::test]
-#[ignore = "needs libfaketime"]
 async fn the_exit_waits_three_seconds_for_children_and_leaves_none_behind() {
     let script = server_with("trap '' TERM\nSERVEecho > lingers; for _ in $(seq 90); do sleep 1; done");
     let table = "[upstreams.up]\ncommand = ['sh', 'server']\nprotocol = '2025-11-25'";
@@ -147,21 +111,4 @@ async fn the_exit_waits_three_seconds_for_children_and_leaves_none_behind() {
     gateway.skip(3).await;
     eventually("the exit", async || gateway.has_exited()).await;
     eventually("the child to be gone", async || test_kill_process(child).is_err()).await;
-}
-
-#[tokio::test]
-#[ignore = "needs libfaketime"]
-async fn a_connection_is_kept_through_eight_chunks_after_an_answer() {
-    let upstream = Mock::start(Era::Strict, &["hang"]).await;
-    // The slow clock keeps the second that they may take from running out.
-    let gateway = Clock { is_slow: true, ..Clock::default() }.start(&upstream.table("up")).await;
-    for (chunks, is_kept) in [(10, false), (8, true)] {
-        let stream = gateway.session().await.begin("tools/call", json!({"name": "up_hang"})).await;
-        let tap = upstream.streams(Seen::is_call).remove(0);
-        tap.send(json!({"id": upstream.calls().pop().unwrap().json["id"], "result": {"content": []}}));
-        stream.finish().await.result();
-        (0..chunks).for_each(|_| tap.raw(":\n\n"));
-        linger().await;
-        eventually("the connection's fate", async || tap.0.is_closed() != is_kept).await;
-    }
 }

@@ -22,7 +22,7 @@ async fn of_more_than_fifty_thousand_upstream_tokens_some_are_made_again() {
         tokens.len() - before
     };
     assert_eq!(new_tokens_for(0..49_000).await, 49_000);
-    assert_eq!(new_tokens_for(0..1000).await, 0);
+    assert_eq!(new_tokens_for(48_000..49_000).await, 0);
     assert_eq!(new_tokens_for(49_000..52_000).await, 3000);
     assert!(new_tokens_for(0..52_000).await >= 1900);
 }
@@ -33,7 +33,7 @@ async fn past_a_million_allowances_only_new_ones_are_refused() {
     let mut upstream = Mock::start(Era::Strict, &[]).await;
     (upstream.state().tools, upstream.state().hints.0) = (described(100, 0), 3_600_000);
     let limit = "[[limits]]\nrate = '2/d'\nper = ['caller', 'tool']";
-    let gateway = Gateway::start(&(upstream.table("up") + PROXY + limit)).await;
+    let gateway = Clock::default().start(&(upstream.table("up") + PROXY + limit)).await;
     allow(&gateway, 256);
     // A call to an upstream that is down is counted too, and is quicker.
     upstream.kill().await;
@@ -45,6 +45,8 @@ async fn past_a_million_allowances_only_new_ones_are_refused() {
     }
     assert_eq!(pipeline(&gateway, [batch(10_000)]).await.matches("limits.per").count(), 100);
     assert_eq!(pipeline(&gateway, [batch(0)]).await.matches(failed).count(), 100);
+    gateway.skip(86_400).await;
+    eventually("the sweep", async || pipeline(&gateway, [batch(10_000)]).await.contains(failed)).await;
 }
 
 #[tokio::test]
@@ -106,4 +108,27 @@ async fn upstreams_past_ten_thousand_are_counted_without_a_label() {
     assert_eq!(gateway.metric("portico_requests_total", &[calls]).await, 10_100.0);
     // The empty label is one of the 10,000.
     assert_eq!(gateway.metric("portico_requests_total", &[calls, ("upstream", "")]).await, 101.0);
+}
+
+#[tokio::test]
+#[ignore = "takes minutes"]
+async fn idle_sessions_that_follow_too_many_bytes_of_uris_make_room() {
+    let (upstream, gateway) = start(Era::Strict, PROXY).await;
+    allow(&gateway, 256);
+    let session_of = async |user| gateway.stateless().with("user", user).initialize("2025-11-25").await;
+    let modest = session_of("modest").await;
+    modest.request("resources/subscribe", json!({"uri": "a://kept"})).await.result();
+    // Forty times a thousand URIs of 8 KiB are more than the cap.
+    for _ in 0..40 {
+        let session = session_of("greedy").await;
+        let headers =
+            format!("user: greedy\r\nmcp-session-id: {}\r\n", session.headers["mcp-session-id"].to_str().unwrap());
+        let subscribe = |number| post(&headers, "resources/subscribe", json!({"uri": format!("a://{number:08000}")}));
+        assert_eq!(pipeline(&gateway, (0..1000).map(subscribe)).await.matches(r#""result":{}"#).count(), 1000);
+        upstream.state().seen.clear();
+    }
+    assert!(gateway.metric("portico_sessions", &[]).await <= 10.0);
+    let _stream = modest.listen(&[]).await;
+    let is_kept = |seen: &Seen| seen.json["params"]["notifications"]["resourceSubscriptions"][0] == "a://kept";
+    eventually("its subscription", async || upstream.streams(is_kept).len() == 1).await;
 }

@@ -58,9 +58,9 @@ export class Valkey {
     assert.equal(this.command("eval", script, "0", pattern), "");
   }
 
-  /** How many messages have been sent. */
-  published(): number {
-    return Number(/cmdstat_publish:calls=(\d+)/.exec(this.command("info", "commandstats"))?.[1] ?? 0);
+  /** How often a command has been run. */
+  calls(command: string): number {
+    return Number(new RegExp(`cmdstat_${command}:calls=(\\d+)`).exec(this.command("info", "commandstats"))?.[1] ?? 0);
   }
 
   /** Sends the message that `cause` brings to all replicas `times` more, at once. */
