@@ -89,9 +89,11 @@ impl Record {
         }
     }
 
-    /// A record for one member of a batch.
-    pub fn sibling(&self) -> Self {
-        Self::new(self.era, self.details.clone())
+    /// A record for one member of a batch. `slot` counts them all.
+    pub fn sibling(&self, slot: &Arc<Slot>) -> Self {
+        let mut sibling = Self::new(self.era, self.details.clone());
+        sibling.slot = Some(slot.clone());
+        sibling
     }
 
     /// For a request that the gateway makes to carry on one that was admitted.

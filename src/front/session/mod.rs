@@ -234,8 +234,8 @@ impl Client {
     /// Each member is authorised, limited and counted as if it had come alone.
     async fn batch(self, messages: Vec<Result<Message, Malformed>>, sink: Sink, mut whole: Record) -> Answer {
         let (cap, caller) = (self.visit.scope.router.config.caps.requests, &self.visit.origin.caller);
-        let _members = match Slot::take(Resource::Requests, messages.len(), cap, caller) {
-            Ok(slot) => slot,
+        let slot = match Slot::take(Resource::Requests, messages.len(), cap, caller) {
+            Ok(slot) => Arc::new(slot),
             Err(failure) => return Answer::new(None, Err(failure), &mut whole),
         };
         whole.void();
@@ -251,7 +251,7 @@ impl Client {
             }
             Err(malformed) => Answer::new(malformed.id, Err(Failure::malformed(malformed.error)), &mut record),
         };
-        let members: Vec<_> = messages.into_iter().map(|message| serve(message, whole.sibling())).collect();
+        let members: Vec<_> = messages.into_iter().map(|message| serve(message, whole.sibling(&slot))).collect();
         let mut body = Rope::new();
         for answer in join_all(members).await.into_iter().filter(|answer| !answer.body.is_empty()) {
             body.text(if body.is_empty() { "[" } else { "," });
