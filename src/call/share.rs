@@ -14,11 +14,12 @@ pub enum Resource {
     BufferedBytes,
     Streams,
     Feeds,
+    FollowedBytes,
 }
 
 /// How much of each [`Resource`] one caller holds, over all its tokens and connections.
 #[derive(Default)]
-pub struct Holdings([AtomicUsize; 4]);
+pub struct Holdings([AtomicUsize; 5]);
 
 impl std::ops::Index<Resource> for Holdings {
     type Output = AtomicUsize;

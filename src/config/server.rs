@@ -174,6 +174,8 @@ pub struct Caps {
     pub buffered_bytes: Size,
     /// Subscriptions to upstreams' resources and tasks. Default 20000.
     pub subscriptions: usize,
+    /// The resource URIs that session-era clients follow, in all. Default `256MiB`.
+    pub followed_bytes: Size,
     /// Open client connections. Default 50000.
     pub connections: usize,
     /// Requests being served at once, not counting notification streams. Default 20000.
@@ -193,6 +195,7 @@ impl Default for Caps {
             response_bytes: Size(128 << 20),
             buffered_bytes: Size(512 << 20),
             subscriptions: 20_000,
+            followed_bytes: Size(256 << 20),
             connections: 50_000,
             requests: 20_000,
             streams: 20_000,

@@ -89,10 +89,10 @@ impl Record {
         }
     }
 
-    /// A record for one member of a batch. `slot` counts them all.
-    pub fn sibling(&self, slot: &Arc<Slot>) -> Self {
+    /// A record for one member of a batch.
+    pub fn sibling(&self, slot: Arc<Slot>) -> Self {
         let mut sibling = Self::new(self.era, self.details.clone());
-        sibling.slot = Some(slot.clone());
+        sibling.slot = Some(slot);
         sibling
     }
 

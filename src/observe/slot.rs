@@ -28,6 +28,7 @@ impl Slot {
             Resource::BufferedBytes => (&METRICS.buffered_bytes, "bytes of requests at once", "caps.buffered_bytes"),
             Resource::Streams => (&METRICS.streams, "notification streams", "caps.streams"),
             Resource::Feeds => (&METRICS.feeds, "upstream subscriptions", "caps.subscriptions"),
+            Resource::FollowedBytes => (&METRICS.followed_bytes, "bytes of followed URIs", "caps.followed_bytes"),
         };
         let total = usize::try_from(gauge.get()).unwrap_or(0);
         if !caller.has_room(|| caller.holdings[resource].load(Relaxed), total, cap) {

@@ -49,31 +49,40 @@ struct Attempts<'a> {
 impl Upstream {
     /// Serves one stateless request. `pin` names the endpoint that holds a task.
     pub async fn call(&self, call: &Call, pin: Option<&str>) -> Result<Served, Failure> {
-        let credential = self.credentials.get(&call.origin).await?;
-        self.timed(call, self.call_as(call, credential, pin, self.context.services.fleet.is_shared())).await
+        loop {
+            let (credential, may_forward) =
+                (self.credentials.get(&call.origin).await?, self.context.services.fleet.is_shared());
+            if let Some(served) = self.timed(call, self.call_as(call, credential, pin, may_forward)).await? {
+                return Ok(served);
+            }
+        }
     }
 
     pub(super) async fn call_for_replica(&self, call: &Call, credential: Arc<Credential>) -> Reply {
-        self.timed(call, self.call_as(call, credential, None, false)).await.map(|served| served.result)
+        let served = self.timed(call, self.call_as(call, credential, None, false)).await?;
+        served
+            .map(|served| served.result)
+            .ok_or_else(|| self.broken("has lost the replica that held this subscription"))
     }
 
-    async fn timed(&self, call: &Call, work: impl Future<Output = Result<Served, Failure>>) -> Result<Served, Failure> {
+    async fn timed<T>(&self, call: &Call, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         // Lists are timed as a whole, and a subscription lasts as long as it is wanted.
         let is_timed = call.request.method != Method::Listen && !call.request.method.as_str().ends_with("/list");
         let limit = if is_timed { self.call_timeout() } else { Duration::MAX };
         tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(self.call_timed_out()))
     }
 
+    /// `None` means that a subscription must start again elsewhere, and with a token that is still good.
     async fn call_as(
         &self,
         call: &Call,
         credential: Arc<Credential>,
         pin: Option<&str>,
         may_forward: bool,
-    ) -> Result<Served, Failure> {
+    ) -> Result<Option<Served>, Failure> {
         if let Some(ticket) = self.parking.ticket(call) {
             let result = Box::pin(self.resume(&ticket, call, &credential)).await?;
-            return Ok(Served { result, endpoint: "".into() });
+            return Ok(Some(Served { result, endpoint: "".into() }));
         }
         session::refuse_client_errors(call)?;
         let mut attempts = self.attempts(&call.origin, credential);
@@ -104,10 +113,10 @@ impl Upstream {
                 biased;
                 reply = attempt => reply,
                 // Unlike a call, it would never end by itself, and would hear nothing of the endpoints that now serve.
-                () = self.until_seen_off(&endpoint), if is_subscription => None,
+                () = self.until_seen_off(&endpoint), if is_subscription => return Ok(None),
             };
             match reply {
-                Some(Ok(result)) => return Ok(Served { result, endpoint: endpoint.name.clone() }),
+                Some(Ok(result)) => return Ok(Some(Served { result, endpoint: endpoint.name.clone() })),
                 Some(Err(failure)) => Box::pin(self.recover(failure, (&endpoint, &profile), &mut attempts)).await?,
                 None => {}
             }

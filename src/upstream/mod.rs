@@ -131,7 +131,7 @@ impl Upstream {
     /// Whether every endpoint is known to be down.
     pub fn is_down(&self) -> bool {
         // Until the first look-up has ended, having no endpoints says nothing.
-        self.endpoints.load().iter().all(|endpoint| endpoint.outage.load().is_some()) && self.located.is_cancelled()
+        self.located.is_cancelled() && self.endpoints.load().iter().all(|endpoint| endpoint.outage.load().is_some())
     }
 
     /// What a healthy endpoint offers, or else what any last did.

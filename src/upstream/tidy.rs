@@ -21,7 +21,7 @@ pub async fn tidy(upstream: Weak<Upstream>, mut connections: watch::Receiver<u64
         }
         upstream.see_off();
         upstream.parking.reap();
-        upstream.sessions.reap();
+        upstream.sessions.reap(&upstream.endpoints());
         upstream.endpoints.load().iter().filter_map(|endpoint| endpoint.http.as_ref()).for_each(|http| http.prune());
     }
 }

@@ -36,6 +36,8 @@ use crate::route::{Listener, Topic};
 
 /// A subscription is kept this long after `resources/subscribe`, for the `GET` stream to take it over.
 const HANDOVER: Duration = Duration::from_secs(3);
+/// What a followed URI takes beside its text, roughly.
+const FOLLOWED_OVERHEAD: usize = 128;
 
 /// A request within a session. A client that sent no session id gets one that lasts for the request.
 struct Client {
@@ -204,38 +206,44 @@ impl Client {
             Method::SetLevel => SessionEvent::Level(
                 request.params.decode("level").ok_or_else(|| Failure::invalid("`level` is not a log level"))?,
             ),
-            Method::Subscribe => {
-                if self.session.0.lock().subscriptions.len() >= Listener::MAX_SUBSCRIPTIONS {
-                    return Err(Failure::invalid(format!(
-                        "One session may follow at most {} resources",
-                        Listener::MAX_SUBSCRIPTIONS
-                    )));
-                }
-                let mut trial = Listener::new(
-                    self.visit.scope.clone(),
-                    self.visit.origin.clone(),
-                    request.meta.clone(),
-                    Vec::new(),
-                );
-                trial.subscribe(Topic::Resource(uri()?)).await?;
-                let has_stream = self.session.0.lock().standing.is_some();
-                tokio::spawn(async move {
-                    tokio::time::sleep(if has_stream { HANDOVER / 30 } else { HANDOVER }).await;
-                    drop(trial);
-                });
-                SessionEvent::Subscribed(uri()?)
-            }
+            Method::Subscribe => return self.subscribe(uri()?, request.meta).await,
             _ => SessionEvent::Unsubscribed(uri()?),
         };
         self.publish(event).await;
         Ok(Object::new())
     }
 
+    async fn subscribe(&self, uri: String, tags: Object) -> Reply {
+        let Visit { scope, origin, .. } = &self.visit;
+        if self.session.0.lock().subscriptions.len() >= Listener::MAX_SUBSCRIPTIONS {
+            let most = Listener::MAX_SUBSCRIPTIONS;
+            return Err(Failure::invalid(format!("One session may follow at most {most} resources")));
+        }
+        // Without a stream, it counts against no other cap.
+        let cap = scope.router.config.caps.followed_bytes.0;
+        let slot = Slot::take(Resource::FollowedBytes, uri.len() + FOLLOWED_OVERHEAD, cap, &origin.caller)?;
+        let mut trial = Listener::new(scope.clone(), origin.clone(), tags, Vec::new());
+        trial.subscribe(Topic::Resource(uri.clone())).await?;
+        let has_stream = self.session.0.lock().standing.is_some();
+        tokio::spawn(async move {
+            tokio::time::sleep(if has_stream { HANDOVER / 30 } else { HANDOVER }).await;
+            drop(trial);
+        });
+        self.publish(SessionEvent::Subscribed(uri.clone())).await;
+        if let Some(counted) = self.session.0.lock().subscriptions.get_mut(&uri) {
+            *counted = Some(slot);
+        }
+        Ok(Object::new())
+    }
+
     /// Each member is authorised, limited and counted as if it had come alone.
     async fn batch(self, messages: Vec<Result<Message, Malformed>>, sink: Sink, mut whole: Record) -> Answer {
         let (cap, caller) = (self.visit.scope.router.config.caps.requests, &self.visit.origin.caller);
-        let slot = match Slot::take(Resource::Requests, messages.len(), cap, caller) {
-            Ok(slot) => Arc::new(slot),
+        // The first member has the batch's own place.
+        let mut own = whole.slot.clone();
+        let take = |_| own.take().map_or_else(|| Slot::take(Resource::Requests, 1, cap, caller).map(Arc::new), Ok);
+        let slots = match messages.iter().map(take).collect::<Result<Vec<_>, _>>() {
+            Ok(slots) => slots,
             Err(failure) => return Answer::new(None, Err(failure), &mut whole),
         };
         whole.void();
@@ -251,7 +259,8 @@ impl Client {
             }
             Err(malformed) => Answer::new(malformed.id, Err(Failure::malformed(malformed.error)), &mut record),
         };
-        let members: Vec<_> = messages.into_iter().map(|message| serve(message, whole.sibling(&slot))).collect();
+        let members: Vec<_> =
+            messages.into_iter().zip(slots).map(|(message, slot)| serve(message, whole.sibling(slot))).collect();
         let mut body = Rope::new();
         for answer in join_all(members).await.into_iter().filter(|answer| !answer.body.is_empty()) {
             body.text(if body.is_empty() { "[" } else { "," });

@@ -75,7 +75,7 @@ async fn open(client: Client, record: Record) -> Served {
     client.session.0.lock().standing.replace(standing.clone()).into_iter().for_each(|older| older.replaced.cancel());
     let registration = Registration(client.session, number);
     let work = async move {
-        let wanted = || registration.0.0.lock().subscriptions.iter().cloned().map(Topic::Resource).collect();
+        let wanted = || registration.0.0.lock().subscriptions.keys().cloned().map(Topic::Resource).collect();
         standing
             .replaced
             .run_until_cancelled(stream.run(&standing.sink, None, wanted, &standing.subscriptions_changed))

@@ -1,8 +1,7 @@
 //! What a replica holds of one session besides its token.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use bytestring::ByteString;
@@ -13,15 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::token::Claims;
 use crate::call::Sink;
 use crate::fleet::SessionEvent;
+use crate::observe::Slot;
 use crate::protocol::{Json, Level, Notification, Object, RpcError, meta, method};
 use crate::route::{Listener, Mailbox};
-
-/// The sum of every session's [`State::uri_bytes`].
-static URI_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-pub fn all_uri_bytes() -> usize {
-    URI_BYTES.load(Relaxed)
-}
 
 pub type Outcome = Result<Json, RpcError>;
 
@@ -49,9 +42,8 @@ pub struct State {
     /// A time at which this replica knew all that the fleet did of the session.
     pub current_since: Option<Instant>,
     pub level: Option<Level>,
-    pub subscriptions: BTreeSet<String>,
-    /// Roughly what `subscriptions` takes.
-    pub uri_bytes: usize,
+    /// Each URI is counted against the cap on the replica that was asked for it.
+    pub subscriptions: BTreeMap<String, Option<Slot>>,
     pub standing: Option<Standing>,
     /// Running requests by the client's ids, which need not be distinct. A signal cancels.
     calls: Vec<(Json, oneshot::Sender<()>)>,
@@ -70,17 +62,10 @@ impl Default for Session {
             last_used: Instant::now(),
             level: None,
             subscriptions,
-            uri_bytes: 0,
             standing: None,
             calls,
             questions,
         }))
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        self.set_uri_bytes(0);
     }
 }
 
@@ -136,8 +121,10 @@ impl State {
         match event {
             SessionEvent::Level(level) => self.level = Some(level),
             SessionEvent::Subscribed(_) if self.subscriptions.len() >= Listener::MAX_SUBSCRIPTIONS => {}
-            SessionEvent::Subscribed(uri) => self.change_subscriptions(|all| all.insert(uri)),
-            SessionEvent::Unsubscribed(uri) => self.change_subscriptions(|all| all.remove(&uri)),
+            SessionEvent::Subscribed(uri) => {
+                self.change_subscriptions(|all| !all.contains_key(&uri) && all.insert(uri, None).is_none())
+            }
+            SessionEvent::Unsubscribed(uri) => self.change_subscriptions(|all| all.remove(&uri).is_some()),
             SessionEvent::Answer { id, outcome } => {
                 let waiter = self.questions.extract_if(.., |(asked, _)| *asked == id).next();
                 return waiter.is_some_and(|(_, waiter)| waiter.send(outcome).is_ok());
@@ -167,17 +154,9 @@ impl State {
         true
     }
 
-    fn change_subscriptions(&mut self, change: impl FnOnce(&mut BTreeSet<String>) -> bool) {
+    fn change_subscriptions(&mut self, change: impl FnOnce(&mut BTreeMap<String, Option<Slot>>) -> bool) {
         if let (true, Some(standing)) = (change(&mut self.subscriptions), &self.standing) {
             standing.subscriptions_changed.notify_one();
-        }
-        self.set_uri_bytes(self.subscriptions.iter().map(|uri| uri.len() + 48).sum());
-    }
-
-    fn set_uri_bytes(&mut self, bytes: usize) {
-        if bytes != self.uri_bytes {
-            URI_BYTES.fetch_add(bytes, Relaxed);
-            URI_BYTES.fetch_sub(std::mem::replace(&mut self.uri_bytes, bytes), Relaxed);
         }
     }
 

@@ -9,7 +9,7 @@ use dashmap::DashMap;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
-use super::state::{Opened, Session, State, all_uri_bytes};
+use super::state::{Opened, Session};
 use super::token::{self, Claims};
 use crate::call::{Caller, Failure, SessionId};
 use crate::fleet::{Fleet, Inbox, SessionEvent, SessionNotice, Topic};
@@ -24,8 +24,6 @@ const IDLE_WITH_SETTINGS: Duration = Duration::from_secs(24 * 3600);
 const STORED: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Ended sessions that are remembered as such.
 const MAX_ENDED: u64 = 500_000;
-/// For the URIs that sessions follow. Without a stream they count against no other cap.
-const MAX_URI_BYTES: usize = 64 << 20;
 const SWEEP_GAP: Duration = Duration::from_millis(100);
 const REAP_EVERY: Duration = Duration::from_secs(30);
 /// The first request of a session older than this replica waits this long at most for its settings.
@@ -35,12 +33,11 @@ pub struct Sessions {
     fleet: Arc<Fleet>,
     live: DashMap<SessionId, Arc<Session>, foldhash::fast::RandomState>,
     ended: Cache<SessionId, ()>,
-    swept: LastInVain,
-    swept_for_uris: LastInVain,
+    /// When a sweep for room last found nothing.
+    swept: parking_lot::Mutex<Option<Instant>>,
+    /// When there was last no room, so that something known of a session may have been lost.
+    last_full: parking_lot::Mutex<Option<Instant>>,
 }
-
-/// When a sweep for room last found nothing.
-type LastInVain = parking_lot::Mutex<Option<Instant>>;
 
 fn gone() -> Failure {
     Failure::http(404, "This session has ended or is not yours: send `initialize` again")
@@ -62,7 +59,7 @@ impl Sessions {
             live: DashMap::default(),
             ended: latest(MAX_ENDED),
             swept: None.into(),
-            swept_for_uris: None.into(),
+            last_full: None.into(),
         }
     }
 
@@ -76,38 +73,29 @@ impl Sessions {
         Ok(session)
     }
 
+    /// At the cap, the caller that holds the most idle sessions loses its oldest. Their tokens still work.
     pub fn make_room(&self, cap: usize) -> Result<(), Failure> {
-        if self.live.len() >= cap {
-            self.evict(&self.swept, cap.div_ceil(10), |_| 1);
+        if self.live.len() < cap {
+            return Ok(());
+        }
+        *self.last_full.lock() = Some(Instant::now());
+        if let mut swept = self.swept.lock()
+            && swept.is_none_or(|at| at.elapsed() > SWEEP_GAP)
+        {
+            let mut idle = HashMap::<_, Vec<_>>::new();
+            for session in self.live.iter().filter(|session| Arc::strong_count(session.value()) == 1) {
+                let state = session.0.lock();
+                let caller = state.opened.as_ref().map(|opened| opened.caller.clone());
+                idle.entry(caller).or_default().push((state.has_settings(), state.last_used, session.key().0));
+            }
+            let mut most = idle.into_values().max_by_key(Vec::len).unwrap_or_default();
+            most.sort_unstable();
+            for (.., id) in most.iter().take(cap.div_ceil(10)) {
+                self.live.remove_if(&SessionId(*id), |_, session| Arc::strong_count(session) == 1);
+            }
+            *swept = most.is_empty().then(Instant::now);
         }
         if self.live.len() < cap { Ok(()) } else { Err(Failure::at_cap("sessions in use", "caps.sessions", cap)) }
-    }
-
-    /// The caller whose idle sessions weigh the most loses its oldest, up to `amount`. Their tokens still work.
-    fn evict(&self, swept: &LastInVain, mut amount: usize, weigh: fn(&State) -> usize) {
-        let mut swept = swept.lock();
-        if swept.is_some_and(|at| at.elapsed() <= SWEEP_GAP) {
-            return;
-        }
-        let mut idle = HashMap::<_, Vec<_>>::new();
-        for session in self.live.iter().filter(|session| Arc::strong_count(session.value()) == 1) {
-            let state = session.0.lock();
-            let (caller, weight) = (state.opened.as_ref().map(|opened| opened.caller.clone()), weigh(&state));
-            if weight > 0 {
-                idle.entry(caller).or_default().push((state.has_settings(), state.last_used, session.key().0, weight));
-            }
-        }
-        let most = idle.into_values().max_by_key(|own| own.iter().map(|(.., weight)| weight).sum::<usize>());
-        let mut most = most.unwrap_or_default();
-        most.sort_unstable();
-        *swept = most.is_empty().then(Instant::now);
-        for (.., id, weight) in most {
-            if amount > 0 {
-                self.live.remove_if(&SessionId(id), |_, session| Arc::strong_count(session) == 1);
-            }
-            amount = amount.saturating_sub(weight);
-        }
-        METRICS.sessions.set(self.live.len() as i64);
     }
 
     fn reap(&self) {
@@ -141,9 +129,10 @@ impl Sessions {
         let claims = Claims::open(token, &self.fleet.sealer(), caller)
             .filter(|_| !self.ended.contains_key(&id))
             .ok_or_else(gone)?;
-        // All that has happened to a young session since it began has been heard, if the store was there.
+        // All that has happened to a young session since it began has been heard and kept, given the store and room.
         let began =
             now.checked_sub(claims.age() + Duration::from_secs(2)).filter(|_| claims.age() < IDLE_WITH_SETTINGS);
+        let began = began.filter(|began| Some(*began) > *self.last_full.lock());
         let (session, opened) = (self.entry(id, cap)?, Opened::new(token, &caller.id, claims));
         let mut state = session.0.lock();
         (state.opened, state.current_since) = (Some(opened.clone()), began);
@@ -153,9 +142,6 @@ impl Sessions {
 
     /// Returns whether the event found what it is about on this replica.
     fn apply(&self, id: SessionId, event: SessionEvent, cap: usize) -> bool {
-        if matches!(event, SessionEvent::Subscribed(_)) && all_uri_bytes() >= MAX_URI_BYTES {
-            self.evict(&self.swept_for_uris, MAX_URI_BYTES / 10, |state| state.uri_bytes);
-        }
         let session = match event {
             SessionEvent::Ended => {
                 self.ended.insert(id, ());

@@ -53,7 +53,11 @@ pub struct Connection {
 
 impl Connection {
     pub async fn over(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> hyper::Result<Self> {
-        let (sender, io) = http1::Builder::new().max_buf_size(MAX_BUFFER).handshake(TokioIo::new(io)).await?;
+        let (sender, io) = http1::Builder::new()
+            .max_buf_size(MAX_BUFFER)
+            .max_header_size(MAX_BUFFER)
+            .handshake(TokioIo::new(io))
+            .await?;
         let alarm = Arc::new(Alarm { state: WOKEN.into(), task: AtomicWaker::new() });
         Ok(Self { sender, io: Some(Box::pin(io)), waker: alarm.clone().into(), alarm })
     }

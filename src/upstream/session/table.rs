@@ -249,9 +249,11 @@ impl Sessions {
             .clone())
     }
 
-    pub fn reap(&self) {
+    /// A request that was under way when an endpoint was seen off can have opened the gateway's own session there again.
+    pub fn reap(&self, endpoints: &[Arc<Endpoint>]) {
         let idle = self.context.settings.timeouts.idle.0;
-        self.slots.retain(|key, slot| slot.idle_for() < idle || key.is_standing());
+        let stands = |key: &Key| key.is_standing() && endpoints.iter().any(|endpoint| endpoint.name == key.endpoint);
+        self.slots.retain(|key, slot| slot.idle_for() < idle || stands(key));
     }
 
     pub fn remove(&self, key: &Key) {
