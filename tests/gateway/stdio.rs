@@ -229,6 +229,8 @@ async fn a_client_on_stdio_that_reads_nothing_is_made_to_wait_and_loses_no_answe
     const REQUESTS: usize = 10_000;
     let folder = folder_with("[caps]\nrequests = 10\n[views.mine]");
     let mut client = Piped::start(folder.path(), "mine");
+    client.send(json!({"id": "started", "method": "ping"})).await;
+    client.next().await;
     let (mut input, (progress, mut sent)) = (client.child.stdin.take().unwrap(), tokio::sync::watch::channel(0));
     tokio::spawn(async move {
         for id in 0..REQUESTS {
@@ -243,4 +245,14 @@ async fn a_client_on_stdio_that_reads_nothing_is_made_to_wait_and_loses_no_answe
     for _ in 0..REQUESTS {
         assert!(answered.insert(client.next().await.parse::<Value>().unwrap()["id"].as_u64().unwrap()));
     }
+}
+
+#[tokio::test]
+async fn the_first_list_on_stdio_waits_for_replicas_that_are_being_looked_up() {
+    let upstream = Mock::start(Era::Strict, &["echo"]).await;
+    let table = |number| upstream.table(&format!("u{number}")).replace("127.0.0.1", "localhost") + "replicas = 'dns'";
+    let folder = folder_with(&(0..20).map(table).collect::<String>());
+    let list = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"});
+    let output = portico(folder.path(), &["stdio"], &format!("{list}\n")).await;
+    assert_eq!(output.stdout.matches("_echo").count(), 20);
 }

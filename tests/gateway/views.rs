@@ -95,7 +95,7 @@ async fn the_status_tools_are_for_those_whom_a_rule_names() {
 
 #[tokio::test]
 async fn the_status_tools_wait_for_lists_that_have_not_been_read() {
-    let (per_caller, found) = (Mock::start(Era::Strict, &["echo"]).await, Mock::start(Era::Strict, &["echo"]).await);
+    let per_caller = Mock::start(Era::Strict, &["echo"]).await;
     per_caller.state().prompts = vec![json!({"name": "greet"})];
     let policy = format!("{KEYS}[[policy]]\nwho = ['key:ada']\nallow = ['*']\nstatus = true");
     let gateway = Gateway::start(&(per_caller.table("up") + "auth.type = 'caller_jwt'" + &policy)).await;
@@ -104,10 +104,8 @@ async fn the_status_tools_wait_for_lists_that_have_not_been_read() {
 
     // It starts more slowly than a client would be kept waiting.
     let server = format!("sleep 6\n{}", shell_server(r#"*'"id":'*) echo "$start{}}" ;;"#));
-    for table in ["[upstreams.up]\ncommand = ['sh', 'server']".into(), found.table("up") + "replicas = 'dns'"] {
-        let folder = folder_with(&(table + &policy));
-        std::fs::write(folder.path().join("server"), &server).unwrap();
-        let output = portico(folder.path(), &["call", "--as", "key:ada", "portico_explain", "name=up_echo"], "").await;
-        assert_has(&output.stdout, r#""available":true"#);
-    }
+    let folder = folder_with(&format!("[upstreams.up]\ncommand = ['sh', 'server']{policy}"));
+    std::fs::write(folder.path().join("server"), server).unwrap();
+    let output = portico(folder.path(), &["call", "--as", "key:ada", "portico_explain", "name=up_echo"], "").await;
+    assert_has(&output.stdout, r#""available":true"#);
 }

@@ -113,6 +113,8 @@ async fn the_members_of_a_batch_count_towards_a_callers_share_of_requests() {
     let _running = [ada.send(http::Method::POST, &batch).await, ada.send(http::Method::POST, &batch).await];
     eventually("both batches", async || upstream.calls().len() == 80).await;
     assert_at_cap(&ada.call("up_echo", json!({})).await, "caps.requests");
+    assert_at_cap(&bob.post(&batch).await, "caps.requests");
+    assert_eq!(upstream.calls().len(), 80);
     assert_serves(&bob).await;
 }
 
@@ -138,4 +140,26 @@ async fn a_duration_is_a_hundred_years_at_most() {
     assert_serves(&gateway.stateless()).await;
     let wait: f64 = gateway.stateless().call("up_echo", json!({})).await.header("retry-after").parse().unwrap();
     assert_eq!((wait / (365.25 * 86_400.0)).round(), 100.0);
+}
+
+#[tokio::test]
+async fn a_caller_gets_its_share_of_followed_uris_over_all_its_sessions() {
+    let (_upstream, gateway) = start(Era::Strict, &format!("[caps]\nfollowed_bytes = '40KiB'{KEYS}")).await;
+    let subscribe = async |key| {
+        let session = gateway.stateless().bearer(key).initialize("2025-11-25").await;
+        let uri = format!("a://{}", filler(8 * KIB - 4));
+        (session.request("resources/subscribe", json!({"uri": uri})).await, session)
+    };
+    let mut sessions = Vec::new();
+    for _ in 0..4 {
+        let (reply, session) = subscribe("ada").await;
+        reply.result();
+        sessions.push(session);
+    }
+    assert_at_cap(&subscribe("ada").await.0, "caps.followed_bytes");
+    subscribe("bob").await.0.result();
+    for session in sessions {
+        session.send(http::Method::DELETE, "").await;
+    }
+    subscribe("ada").await.0.result();
 }

@@ -176,7 +176,7 @@ async fn an_upstreams_headers_are_limited_in_size_and_number() {
         Some(response)
     });
     // The mock adds three of its own.
-    for (count, size, works) in [(97, 1, true), (98, 1, false), (1, 127 * KIB, true), (1, 256 * KIB, false)] {
+    for (count, size, works) in [(97, 1, true), (98, 1, false), (1, 127 * KIB, true), (1, 128 * KIB, false)] {
         let reply = gateway.stateless().call("up_odd", json!({"count": count, "size": size})).await;
         assert_has(&reply.raw, if works { "content" } else { "Upstream `up`" });
     }

@@ -108,3 +108,14 @@ test("a Valkey that takes no writes is tried every 300 ms", async (t) => {
   await eventually("five attempts", () => valkey.calls("hello") >= before + 5);
   assert(performance.now() - began >= 3 * 300);
 });
+
+test("a session that had to make room gets its settings back from Valkey", async (t) => {
+  const rig = new Rig(t);
+  const { replicas } = await startFleet(rig, `${await startUpstream(rig, "stateless")}[caps]\nsessions = 2\n`);
+  // A session counts as begun two seconds early, and one from before the replicas connected is looked up anyway.
+  await sleep(3500);
+  const first = await openSession([replicas[0]]);
+  await first.setLevel("error");
+  for (let count = 0; count < 3; count++) await (await openSession([replicas[0]])).setLevel("warning");
+  await settles(async () => assert.equal(await first.levelsFrom("stateless"), "error"), 5);
+});

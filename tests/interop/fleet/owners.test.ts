@@ -91,8 +91,10 @@ describe("one owner", { concurrency: 3 }, () => {
     test(`a passed call fails after ${beats} heartbeats when its owner gets ${signal}`, async (t) => {
       const { valkey, owner, held } = await passCall(new Rig(t));
       owner.running.child.kill(signal);
+      const began = performance.now();
       const before = valkey.calls("publish");
       assert.match((await errorOf(held.call)).message, /replica that is out of reach/);
+      assert(performance.now() - began > (beats - 1.5) * 1000);
       // One message for each missed heartbeat and one to cancel, give or take those that were on their way.
       const messages = valkey.calls("publish") - before;
       assert(Math.abs(messages - beats) <= 3, `${messages} messages`);

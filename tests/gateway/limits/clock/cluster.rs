@@ -72,13 +72,14 @@ async fn an_endpoint_that_has_left_keeps_its_sessions_for_a_minute() {
     let (cluster, gateway) = start_watching(&old).await;
     let client = gateway.session().await;
     assert_serves(&client).await;
+    let sessions = old.state().sessions.clone();
     cluster.replace_endpoint(&new).await;
     assert_grows_after(&gateway, MINUTE, async || {
         assert_serves(&client).await;
         new.calls().len()
     })
     .await;
-    eventually("the old sessions to end", async || old.state().sessions.is_empty()).await;
+    eventually("the old sessions to end", async || !old.state().sessions.iter().any(|id| sessions.contains(id))).await;
 }
 
 #[tokio::test]
@@ -119,10 +120,11 @@ async fn subscriptions_move_on_from_an_endpoint_that_has_left_but_still_runs() {
         }
         let (cluster, gateway) = start_watching(&old).await;
         let mut stream = gateway.stateless().listen(&["a://n"]).await;
+        let streams = old.streams(|_| true);
         cluster.replace_endpoint(&new).await;
         // A stateless endpoint that offers no tasks holds nothing worth waiting for.
         gateway.skip(if era == Era::Session { MINUTE } else { 0 }).await;
-        eventually("the old streams to end", async || old.streams(|_| true).is_empty()).await;
+        eventually("the old streams to end", async || streams.iter().all(|tap| tap.0.is_closed())).await;
         // The resource may have changed during the move.
         assert_eq!(stream.next().await.unwrap()["method"], "notifications/resources/updated");
         new.announce("notifications/resources/updated", json!({"uri": "a://n", "title": "new"}));

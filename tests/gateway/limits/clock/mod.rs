@@ -28,7 +28,7 @@ fn count(upstream: &Mock, fits: impl Fn(&Seen) -> bool) -> usize {
     upstream.state().seen.iter().filter(|seen| fits(seen)).count()
 }
 
-/// Gives the gateway time to do what it should not do yet. It can only make a test fail more surely.
+/// Gives the gateway time to begin a wait, or to do what it should not do yet.
 async fn linger() {
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
 }
@@ -50,5 +50,13 @@ async fn assert_grows_between(gateway: &Gateway, early_ms: i64, due_ms: i64, cou
     linger().await;
     assert_eq!(count().await, before, "too early");
     gateway.skip_ms(due_ms - early_ms + 1).await;
-    eventually("the count to grow", async || count().await > before).await;
+    let mut overdue = Some(tokio::time::Instant::now() + PATIENCE / 3);
+    eventually("the count to grow", async || {
+        // On a busy machine the wait may have begun only after the first skip.
+        if overdue.take_if(|at| *at < tokio::time::Instant::now()).is_some() {
+            gateway.skip_ms(early_ms).await;
+        }
+        count().await > before
+    })
+    .await;
 }

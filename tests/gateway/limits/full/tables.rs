@@ -109,26 +109,3 @@ async fn upstreams_past_ten_thousand_are_counted_without_a_label() {
     // The empty label is one of the 10,000.
     assert_eq!(gateway.metric("portico_requests_total", &[calls, ("upstream", "")]).await, 101.0);
 }
-
-#[tokio::test]
-#[ignore = "takes minutes"]
-async fn idle_sessions_that_follow_too_many_bytes_of_uris_make_room() {
-    let (upstream, gateway) = start(Era::Strict, PROXY).await;
-    allow(&gateway, 256);
-    let session_of = async |user| gateway.stateless().with("user", user).initialize("2025-11-25").await;
-    let modest = session_of("modest").await;
-    modest.request("resources/subscribe", json!({"uri": "a://kept"})).await.result();
-    // Forty times a thousand URIs of 8 KiB are more than the cap.
-    for _ in 0..40 {
-        let session = session_of("greedy").await;
-        let headers =
-            format!("user: greedy\r\nmcp-session-id: {}\r\n", session.headers["mcp-session-id"].to_str().unwrap());
-        let subscribe = |number| post(&headers, "resources/subscribe", json!({"uri": format!("a://{number:08000}")}));
-        assert_eq!(pipeline(&gateway, (0..1000).map(subscribe)).await.matches(r#""result":{}"#).count(), 1000);
-        upstream.state().seen.clear();
-    }
-    assert!(gateway.metric("portico_sessions", &[]).await <= 10.0);
-    let _stream = modest.listen(&[]).await;
-    let is_kept = |seen: &Seen| seen.json["params"]["notifications"]["resourceSubscriptions"][0] == "a://kept";
-    eventually("its subscription", async || upstream.streams(is_kept).len() == 1).await;
-}
