@@ -154,6 +154,13 @@ fn cpu_seconds(stat: PathBuf) -> Result<f64> {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        // A build that is being profiled writes its counts when it exits by itself.
+        if std::env::var_os("LLVM_PROFILE_FILE").is_some() && self.child.try_wait().is_ok_and(|exit| exit.is_none()) {
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            for _ in (0..500).take_while(|_| self.child.try_wait().is_ok_and(|exit| exit.is_none())) {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+        }
         // Portico's stdio children follow when their input closes.
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -14,7 +14,7 @@ import { blocksOf, commandsOf, pages, type Block } from "./pages.ts";
 
 /** Every command that is not run here, and why. */
 const notRun: [RegExp, string][] = [
-  [/^(\w+=\S+ )*cargo /, "it builds for minutes; the binary under test stands for its product"],
+  [/^(\w+=\S+ )*(cargo |deploy\/build-pgo)/, "it builds for minutes; the binary under test stands for its product"],
   [/^tests\/interop\/run\b/, "it runs these tests"],
   [/\bsearch\/measure\.ts\b/, "it installs and measures real servers"],
   [/^docker /, "it needs a container engine and a registry"],
