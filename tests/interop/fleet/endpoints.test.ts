@@ -10,7 +10,7 @@ import { StatelessClient } from "./client/stateless.ts";
 import { assertOneSession, distinct, hold } from "./rig/checks.ts";
 import { Load } from "./rig/load.ts";
 import { Replica } from "./rig/replica.ts";
-import { Rig, settles } from "./rig/rig.ts";
+import { eventually, Rig, settles } from "./rig/rig.ts";
 import { Endpoint, httpTable, startEndpoints } from "./rig/upstreams.ts";
 
 const endpointsAre = (gateway: Replica, up: number, down: number): Promise<void> =>
@@ -153,21 +153,22 @@ test("a list of session-era endpoints", async (t) => {
 
 test("endpoints from DNS come and go", async (t) => {
   const rig = new Rig(t);
-  const [port, hosts] = [await freePort(), join(rig.newFolder(), "hosts")];
+  const [port, folder] = [await freePort(), rig.newFolder()];
+  writeFileSync(join(folder, "nsswitch.conf"), "hosts: files\n");
   const resolveTo = (...addresses: string[]): void =>
-    writeFileSync(hosts, addresses.map((address) => `${address} pods.localhost\n`).join(""));
+    writeFileSync(join(folder, "hosts"), addresses.map((address) => `${address} pods.localhost\n`).join(""));
   const addresses = ["127.0.0.1", "127.0.0.2", "127.0.0.3"];
   await Promise.all(addresses.map((host) => Endpoint.start(rig, "stateless", "stateless", { host, port })));
   resolveTo("127.0.0.1", "127.0.0.2");
-  // The gateway alone sees this hosts file, in a mount namespace of its own.
+  // The gateway alone sees these files, in a mount namespace of its own. It asks no name server.
   const wrapper = [
     "unshare",
     "--map-root-user",
     "--mount",
     "sh",
     "-c",
-    'mount --bind "$0" /etc/hosts && RESOLV_MULTI=on exec "$@"',
-    hosts,
+    'for name in hosts nsswitch.conf; do mount --bind "$0/$name" "/etc/$name" || exit; done; RESOLV_MULTI=on exec "$@"',
+    folder,
   ];
   const table = `[upstreams.stateless]\nurl = "http://pods.localhost:${port}/mcp"\nreplicas = "dns"\n`;
   const gateway = await Replica.start(rig, table, { wrapper });
@@ -187,4 +188,8 @@ test("endpoints from DNS come and go", async (t) => {
   resolveTo("127.0.0.3");
   await assertServedBy("127.0.0.3");
   await held.finish();
+
+  resolveTo();
+  await eventually("a failed look-up", () => gateway.running.output().includes("cannot find the upstream's replicas"));
+  await assertServedBy("127.0.0.3");
 });
