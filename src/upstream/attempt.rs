@@ -50,16 +50,18 @@ impl Upstream {
     /// Serves one stateless request. `pin` names the endpoint that holds a task.
     pub async fn call(&self, call: &Call, pin: Option<&str>) -> Result<Served, Failure> {
         loop {
-            let (credential, may_forward) =
-                (self.credentials.get(&call.origin).await?, self.context.services.fleet.is_shared());
-            if let Some(served) = self.timed(call, self.call_as(call, credential, pin, may_forward)).await? {
+            let attempts = self.attempts(&call.origin, self.credentials.get(&call.origin).await?);
+            let may_forward = self.context.services.fleet.is_shared();
+            if let Some(served) = self.timed(call, self.call_as(call, attempts, pin, may_forward)).await? {
                 return Ok(served);
             }
         }
     }
 
     pub(super) async fn call_for_replica(&self, call: &Call, credential: Arc<Credential>) -> Reply {
-        let served = self.timed(call, self.call_as(call, credential, None, false)).await?;
+        // Only the replica that asked has the client's headers and token, so a refusal goes back for it to renew.
+        let attempts = Attempts { may_renew_token: false, ..self.attempts(&call.origin, credential) };
+        let served = self.timed(call, self.call_as(call, attempts, None, false)).await?;
         served
             .map(|served| served.result)
             .ok_or_else(|| self.broken("has lost the replica that held this subscription"))
@@ -76,16 +78,15 @@ impl Upstream {
     async fn call_as(
         &self,
         call: &Call,
-        credential: Arc<Credential>,
+        mut attempts: Attempts<'_>,
         pin: Option<&str>,
         may_forward: bool,
     ) -> Result<Option<Served>, Failure> {
         if let Some(ticket) = self.parking.ticket(call) {
-            let result = Box::pin(self.resume(&ticket, call, &credential)).await?;
+            let result = Box::pin(self.resume(&ticket, call, &attempts.credential)).await?;
             return Ok(Some(Served { result, endpoint: "".into() }));
         }
         session::refuse_client_errors(call)?;
-        let mut attempts = self.attempts(&call.origin, credential);
         loop {
             let mut endpoint = self.choose(|endpoint| match pin {
                 Some(pin) => *endpoint.name == *pin,
