@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 const JOINED: usize = 1536;
 
 /// The most that HTTP/1.1 reads at once. A connection keeps this much after a large body.
-/// Twice as much saves a sixth of the CPU on one.
+/// Twice as much saves about a tenth of the CPU on one.
 pub const MAX_BUFFER: usize = 128 * 1024;
 
 /// Is told how reads and writes went.
